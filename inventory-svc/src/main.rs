@@ -1,8 +1,5 @@
 use saga_web::NoSettings;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
     saga_web::app!(port = 8082).run(inventory_svc::routes(), |_: NoSettings| {
         inventory_svc::service()

@@ -1,6 +1,3 @@
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 #[derive(clap::Args)]
 struct Own {
     /// How long an order may stay pending before it is cancelled

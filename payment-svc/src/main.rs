@@ -1,8 +1,5 @@
 use saga_web::NoSettings;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> std::process::ExitCode {
     saga_web::app!(port = 8083).run(payment_svc::routes(), |_: NoSettings| {
         payment_svc::service()

@@ -40,6 +40,8 @@
 #![warn(missing_docs)]
 
 mod admin;
+#[cfg(feature = "jemalloc")]
+mod allocator;
 mod app;
 mod guard;
 mod idempotency;

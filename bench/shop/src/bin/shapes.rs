@@ -6,9 +6,8 @@ use std::time::{Duration, Instant};
 use futures_util::future::try_join_all;
 use saga_core::{Ending, Sagas, prelude::*};
 use uuid::Uuid;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+// For its allocator, which the services have.
+use saga_web as _;
 
 const CLIENTS: usize = 32;
 const MEASURED: Duration = Duration::from_secs(3);

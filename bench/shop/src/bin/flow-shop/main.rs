@@ -20,9 +20,6 @@ use saga_web::{Db, IdempotencyKey, Json, NoSettings, Path, Problem, Wait};
 use sqlx::migrate::{Migration, Migrator};
 use uuid::Uuid;
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> anyhow::Result<ExitCode> {
     let flow = steps::flow(std::env::var("BATCH").map_or(Ok(60), |batch| batch.parse())?)?;
     let routes = (inventory_svc::routes().merge(payment_svc::routes()))

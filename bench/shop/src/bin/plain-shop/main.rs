@@ -7,9 +7,6 @@ mod payment;
 
 use std::{process::ExitCode, time::Duration};
 
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 #[derive(clap::Args)]
 struct Own {
     /// The service to run
