@@ -14,6 +14,14 @@ CREATE TABLE orders (
     CONSTRAINT only_cancelled_orders_have_a_reason CHECK ((status = 'cancelled') = (reason IS NOT NULL))
 );
 
+-- The default compression of a long order costs more than the rest of storing it.
+DO $$
+BEGIN
+    ALTER TABLE orders ALTER items SET COMPRESSION lz4;
+EXCEPTION WHEN feature_not_supported THEN
+    NULL;
+END $$;
+
 CREATE INDEX orders_by_status ON orders (status, number);
 
 -- These are functions for the sake of their SET clauses. A plan is made once per connection, and
