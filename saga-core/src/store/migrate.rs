@@ -58,7 +58,12 @@ pub(crate) async fn encoding(db: &mut PgConnection) -> sqlx::Result<String> {
 
 /// Brings the schema up to date. Call it under [`lock`].
 pub(crate) async fn ours(db: &mut PgConnection) -> Result<(), MigrateError> {
-    apply(db, migrator()).await
+    let migrator = migrator();
+    // Applying begins with `CREATE … IF NOT EXISTS`, which needs the right to create.
+    if outstanding(db, &migrator).await?.is_empty() {
+        return Ok(());
+    }
+    apply(db, migrator).await
 }
 
 /// Does the same for the application's tables.
@@ -78,10 +83,6 @@ pub(crate) async fn theirs(db: &mut PgConnection, theirs: &Migrator) -> Result<(
 }
 
 async fn apply(db: &mut PgConnection, mut migrator: Migrator) -> Result<(), MigrateError> {
-    // The migrator begins with `CREATE … IF NOT EXISTS`, which needs the right to create.
-    if outstanding(db, &migrator).await?.is_empty() {
-        return Ok(());
-    }
     // After a rollback, the database has migrations that this build does not know.
     migrator.set_locking(false).set_ignore_missing(true);
     migrator.run_direct(None, db, false).await
