@@ -9,7 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     leases::{Lease, LeaseId},
     member::{self, Consumer, Rebalance},
-    session::{Session, TOPIC_ID},
+    session::{Feed, Session, TOPIC_ID},
     start::{self, PATIENCE},
     status::Fault,
 };
@@ -18,6 +18,14 @@ use crate::store::topics;
 /// How long a revocation waits for work in flight, so that the next owner need not repeat it.
 const HANDOVER: Duration = Duration::from_secs(1);
 const REFUND_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// What the consumer's thread needs of a [`Feed`].
+#[derive(Clone)]
+struct Origin {
+    name: String,
+    note: String,
+    start: Vec<i64>,
+}
 
 impl Session<'_> {
     pub(super) async fn rebalance(&mut self, rebalance: Rebalance) -> Result<()> {
@@ -28,17 +36,12 @@ impl Session<'_> {
     }
 
     async fn assign(&mut self, partitions: TopicPartitionList) -> Result<()> {
-        let feeds: Vec<_> = self
-            .feeds
-            .iter()
-            .map(|feed| {
-                (
-                    feed.source.name.clone(),
-                    feed.note.clone(),
-                    feed.start.clone(),
-                )
-            })
-            .collect();
+        let origin = |feed: &Feed| Origin {
+            name: feed.source.name.clone(),
+            note: feed.note.clone(),
+            start: feed.start.clone(),
+        };
+        let feeds: Vec<_> = self.feeds.iter().map(origin).collect();
         let asking = self
             .member
             .ask(move |consumer| position(consumer, partitions, &feeds));
@@ -98,11 +101,11 @@ impl Session<'_> {
     }
 }
 
-/// Finds where each new partition is read from, given each feed's name, note and start. Blocks.
+/// Finds where each new partition is read from. Blocks.
 fn position(
     consumer: &Consumer,
     mut partitions: TopicPartitionList,
-    feeds: &[(String, String, Vec<i64>)],
+    feeds: &[Origin],
 ) -> KafkaResult<(TopicPartitionList, Vec<Lease>)> {
     let mut leases = Vec::new();
     if partitions.count() == 0 {
@@ -112,13 +115,13 @@ fn position(
     // librdkafka takes an offset past the end back to the first record, which may be from before
     // the service's start.
     let ends =
-        (feeds.iter().any(|(.., start)| !start.is_empty())).then(|| ends(consumer, &committed));
+        (feeds.iter().any(|feed| !feed.start.is_empty())).then(|| ends(consumer, &committed));
     let offsets = start::offsets(&committed)?;
     for (n, (entry, stored)) in committed.elements().iter().zip(offsets).enumerate() {
-        let Some(feed) = feeds.iter().position(|(name, ..)| name == entry.topic()) else {
+        let Some(feed) = feeds.iter().position(|feed| feed.name == entry.topic()) else {
             continue;
         };
-        let ((name, note, start), partition) = (&feeds[feed], entry.partition());
+        let (Origin { name, note, start }, partition) = (&feeds[feed], entry.partition());
         // An offset from an earlier topic of this name would pass over records of this one.
         let stale = entry.metadata().starts_with(TOPIC_ID) && entry.metadata() != note;
         let end = ends.as_ref().and_then(|ends| ends[n]);
