@@ -1,4 +1,5 @@
-//! Takes pending rows as they come due, and submits them.
+//! Takes pending rows as they come due, and submits them. Its poll also looks at the outbox, so
+//! that an idle service asks the database one question.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,7 +7,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use crate::{
     engine::Engine,
-    signals::POLL,
+    signals::{POLL, RIDE},
     store::{Pinned, in_time, pending},
 };
 
@@ -74,6 +75,10 @@ pub(crate) async fn step(engine: &Engine) -> sqlx::Result<Step> {
         return Err(sqlx::Error::Protocol(
             "the database is read-only".to_owned(),
         ));
+    }
+    let patience = engine.signals.poll_interval().min(RIDE);
+    for topic in &outlook.topics {
+        engine.signals.publish(topic, patience);
     }
     let routes = in_time(engine.routes.confirm(held.db(), outlook.version, asked)).await?;
 

@@ -1,4 +1,4 @@
-//! Wakes the relay and the scheduler after a commit in this process. Both also poll.
+//! Wakes the relay and the scheduler after a commit in this process. The scheduler polls for both.
 
 use std::time::Duration;
 
@@ -8,9 +8,12 @@ use tokio::{sync::Notify, time::Instant};
 /// How often the tables are polled for what another process or plain SQL has written.
 pub(crate) const POLL: Duration = Duration::from_millis(250);
 
+/// The patience of events that no saga waits for, so that they can go with others.
+pub(crate) const RIDE: Duration = Duration::from_millis(20);
+
 #[derive(Default)]
 pub(crate) struct Signals {
-    topics: Mutex<Vec<(String, bool)>>,
+    topics: Mutex<Vec<(String, Duration)>>,
     pub relay: Notify,
     due: Mutex<Option<Instant>>,
     pub scheduler: Notify,
@@ -18,19 +21,17 @@ pub(crate) struct Signals {
 }
 
 impl Signals {
-    /// These topics have new rows in the outbox, which are urgent or not.
-    pub fn publish<'a>(&self, topics: impl Iterator<Item = (&'a str, bool)>) {
+    /// This topic has new rows in the outbox. They can wait until `patience` after its last round.
+    pub fn publish(&self, topic: &str, patience: Duration) {
         let mut known = self.topics.lock();
-        for (topic, urgent) in topics {
-            match known.iter_mut().find(|(known, _)| known == topic) {
-                Some((_, was_urgent)) => *was_urgent |= urgent,
-                None => known.push((topic.to_owned(), urgent)),
-            }
-            self.relay.notify_one();
+        match known.iter_mut().find(|(known, _)| known == topic) {
+            Some((_, least)) => *least = patience.min(*least),
+            None => known.push((topic.to_owned(), patience)),
         }
+        self.relay.notify_one();
     }
 
-    pub fn take_topics(&self) -> Vec<(String, bool)> {
+    pub fn take_topics(&self) -> Vec<(String, Duration)> {
         std::mem::take(&mut self.topics.lock())
     }
 
@@ -51,7 +52,6 @@ impl Signals {
     /// here. So the tables are polled more often for a while.
     pub fn expect(&self) {
         *self.expected.lock() = Some(Instant::now());
-        self.relay.notify_one();
         self.scheduler.notify_one();
     }
 

@@ -8,6 +8,7 @@ use super::{Delivery, Engine};
 use crate::{
     decide::{Head, Micros},
     event::{Effects, Ending},
+    signals::RIDE,
     store::{Closing, Writes},
 };
 
@@ -48,7 +49,10 @@ impl Engine {
             logged: self.logs_statements,
         };
         let advanced = ledger.writes.commit(db, closing).await?;
-        self.signals.publish(ledger.writes.topics());
+        for (topic, urgent) in ledger.writes.topics() {
+            let patience = if urgent { Duration::ZERO } else { RIDE };
+            self.signals.publish(topic, patience);
+        }
         if let Some(delay) = ledger.due_in {
             self.signals.due_in(delay);
         }

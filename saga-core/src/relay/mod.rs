@@ -6,13 +6,13 @@ mod tests;
 
 use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
-use futures_util::{FutureExt, future::BoxFuture};
+use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
 use sqlx::{Connection, PgPool};
 use tokio::{
     sync::{Notify, Semaphore},
     task::JoinSet,
-    time::{Instant, sleep, sleep_until, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 
 pub(crate) use round::Round;
@@ -20,7 +20,7 @@ pub(crate) use round::Round;
 use crate::{
     event::Envelope,
     signals::Signals,
-    store::{Held, Pinned, in_time, outbox},
+    store::{Held, Pinned, in_time, unsent},
 };
 
 pub(crate) trait Publisher: Send + Sync + 'static {
@@ -47,9 +47,6 @@ const KEEP: Duration = Duration::from_millis(200);
 /// and its readers much the same however few events it has.
 const PACE: Duration = Duration::from_millis(25);
 
-/// The least time from one round to the next, if that has nothing urgent.
-const RIDE: Duration = Duration::from_millis(20);
-
 /// The wait after a round that got nowhere.
 const RETRY: Duration = Duration::from_millis(500);
 
@@ -66,24 +63,29 @@ pub(crate) struct Relay {
 
 #[derive(Default)]
 struct Wake {
-    urgent: Notify,
-    soon: Notify,
+    /// The least of the rows that have come since the last round began.
+    patience: Mutex<Option<Duration>>,
+    changed: Notify,
 }
 
 impl Wake {
-    /// Waits for new rows. Those that are not urgent wait until `ride`, for a round to go with.
-    async fn wait(&self, ride: Instant) {
-        let soon = async {
-            self.soon.notified().await;
-            sleep_until(ride).await;
-        };
-        tokio::select! {
-            biased;
-            () = self.urgent.notified() => {
-                // This round takes those rows too.
-                self.soon.notified().now_or_never();
+    fn tell(&self, patience: Duration) {
+        let mut least = self.patience.lock();
+        if least.is_none_or(|least| patience < least) {
+            *least = Some(patience);
+            self.changed.notify_one();
+        }
+    }
+
+    /// Waits for new rows, and then for as long after the `last` round as they have patience.
+    async fn wait(&self, last: Instant) {
+        loop {
+            let due = self.patience.lock().map(|patience| last + patience);
+            match due {
+                None => self.changed.notified().await,
+                Some(due) if due <= Instant::now() => return,
+                Some(due) => _ = timeout_at(due, self.changed.notified()).await,
             }
-            () = soon => {}
         }
     }
 }
@@ -104,27 +106,18 @@ impl Relay {
 
     pub async fn run(self: Arc<Self>, signals: Arc<Signals>) {
         let mut tasks = JoinSet::new();
-        let mut polled = Instant::now();
         loop {
-            let mut topics = signals.take_topics();
-            if Instant::now() >= polled + signals.poll_interval() {
-                // The scheduler reports an outage.
-                let waiting = self.waiting_topics().await.unwrap_or_default();
-                topics.extend(waiting.into_iter().map(|topic| (topic, true)));
-                polled = Instant::now();
-            }
-            for (topic, urgent) in topics {
+            for (topic, patience) in signals.take_topics() {
                 let mut known = self.topics.lock();
                 let wake = known.entry(topic).or_insert_with_key(|topic| {
                     let wake = Arc::<Wake>::default();
                     tasks.spawn(self.clone().relay(topic.clone(), wake.clone()));
                     wake
                 });
-                if urgent { &wake.urgent } else { &wake.soon }.notify_one();
+                wake.tell(patience);
             }
             tokio::select! {
                 () = signals.relay.notified() => {}
-                () = sleep_until(polled + signals.poll_interval()) => {}
                 Some(Err(error)) = tasks.join_next() => std::panic::resume_unwind(error.into_panic()),
             }
         }
@@ -132,7 +125,7 @@ impl Relay {
 
     async fn relay(self: Arc<Self>, topic: String, wake: Arc<Wake>) {
         let (mut failing, mut busy) = (false, 0);
-        let mut kept = None;
+        let (mut kept, mut usual) = (None, Duration::ZERO);
         loop {
             let permit = if failing {
                 &self.failing
@@ -142,6 +135,7 @@ impl Relay {
             .acquire()
             .await;
             let started = Instant::now();
+            *wake.patience.lock() = None;
             let round = self.round_on(&mut kept, &topic).await;
             // With many busy topics, each keeping a connection would empty the pool.
             if self.topics.lock().len() > 2 || matches!(round, Ok(Round::Stuck(_))) {
@@ -165,15 +159,17 @@ impl Relay {
                     sleep(RETRY).await;
                 }
                 // The other relay may have read before the commit that woke this one.
-                Ok(Round::Busy) => sleep(Duration::from_millis(1 << busy.min(8))).await,
+                // Its round takes about as long as this one's last.
+                Ok(Round::Busy) => sleep(usual.max(Duration::from_millis(1 << busy.min(8)))).await,
                 Ok(round) => {
                     if std::mem::take(&mut failing) {
                         tracing::info!(topic, "Kafka takes events for this topic again");
                     }
+                    usual = started.elapsed().min(PACE);
                     if round == Round::Crowded {
-                        sleep(started.elapsed().min(PACE)).await;
+                        sleep(usual).await;
                     }
-                    let mut woken = pin!(wake.wait(started + RIDE));
+                    let mut woken = pin!(wake.wait(started));
                     if round != Round::More && timeout(KEEP, &mut woken).await.is_err() {
                         kept.take().into_iter().for_each(Held::release);
                         woken.await;
@@ -203,7 +199,7 @@ impl Relay {
 
     async fn waiting_topics(&self) -> sqlx::Result<Vec<String>> {
         let mut held = Pinned::acquire(&self.pool).await?;
-        let topics = in_time(outbox::topics(held.db())).await?;
+        let topics = in_time(unsent::topics(held.db())).await?;
         held.release().await?;
         Ok(topics)
     }

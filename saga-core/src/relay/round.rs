@@ -13,7 +13,8 @@ use crate::{
     limits::clean_error,
     store::{
         in_time,
-        outbox::{self, AsideChanges, Outgoing, Stored},
+        outbox::Outgoing,
+        unsent::{self, AsideChanges, Stored},
     },
 };
 
@@ -49,10 +50,10 @@ struct Item<'a> {
 
 impl Relay {
     pub(super) async fn round(&self, db: &mut PgConnection, topic: &str) -> sqlx::Result<Round> {
-        let taken = in_time(outbox::take(db, topic, ROWS)).await?;
+        let taken = in_time(unsent::take(db, topic, ROWS)).await?;
         let rows: Vec<_> = taken.rows().collect();
         if rows.is_empty() {
-            in_time(outbox::finish(db, topic, &[])).await?;
+            in_time(unsent::finish(db, topic, &[])).await?;
             return Ok(if taken.is_busy() {
                 Round::Busy
             } else {
@@ -77,7 +78,7 @@ impl Relay {
                 .filter(|item| !item.row.aside)
                 .map(|item| &*item.event.saga)
                 .collect();
-            aside = in_time(outbox::sagas_aside(db, topic, &sagas)).await?;
+            aside = in_time(unsent::sagas_aside(db, topic, &sagas)).await?;
         }
 
         self.send(topic, &mut items, &aside).await;
@@ -94,7 +95,7 @@ impl Relay {
                 _ => None,
             });
         if let Some(error) = outage {
-            in_time(outbox::finish(db, topic, &[])).await?;
+            in_time(unsent::finish(db, topic, &[])).await?;
             return Ok(Round::Stuck(error.clone()));
         }
 
@@ -126,14 +127,14 @@ impl Relay {
         let more = !changes.added.is_empty()
             || !changes.tried.is_empty()
             || rows.len() >= ROWS
-            || rows.iter().map(|row| row.events.len()).sum::<usize>() > outbox::TAKE_BYTES;
-        in_time(outbox::change_aside(db, topic, changes)).await?;
+            || rows.iter().map(|row| row.events.len()).sum::<usize>() > unsent::TAKE_BYTES;
+        in_time(unsent::change_aside(db, topic, changes)).await?;
         let ids: Vec<_> = rows
             .iter()
             .filter(|row| !row.aside)
             .map(|row| row.id)
             .collect();
-        in_time(outbox::finish(db, topic, &ids)).await?;
+        in_time(unsent::finish(db, topic, &ids)).await?;
         Ok(match ids.len() {
             _ if more => Round::More,
             CROWD.. => Round::Crowded,

@@ -9,6 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{PublishError, Publisher, Relay, Round};
 use crate::{
     event::Envelope,
+    signals::{POLL, Signals},
     store::tests::{
         database::{Database, until},
         migrated,
@@ -82,8 +83,20 @@ fn relay(database: &Database, broker: &Arc<Broker>) -> Arc<Relay> {
     Arc::new(Relay::new("test".into(), pool, broker.clone()))
 }
 
+/// Runs it, and polls for it as the scheduler would.
 fn run(relay: Arc<Relay>) -> AbortOnDropHandle<()> {
-    AbortOnDropHandle::new(tokio::spawn(relay.run(Arc::default())))
+    AbortOnDropHandle::new(tokio::spawn(async move {
+        let signals = Arc::<Signals>::default();
+        let poll = async {
+            loop {
+                for topic in relay.waiting_topics().await.unwrap_or_default() {
+                    signals.publish(&topic, Duration::ZERO);
+                }
+                tokio::time::sleep(POLL).await;
+            }
+        };
+        tokio::join!(relay.clone().run(signals.clone()), poll);
+    }))
 }
 
 /// Adds a row for each of a saga's events. An event's id is its saga and its number.

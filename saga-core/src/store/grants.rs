@@ -2,7 +2,7 @@
 
 use sqlx::{AssertSqlSafe, PgConnection, migrate::Migrator};
 
-use super::rows::quote;
+use super::literal::quote;
 
 /// Every schema, relation and routine that can be granted on, but for PostgreSQL's own and
 /// extensions'. `identity` is a name, since a restore changes ids.

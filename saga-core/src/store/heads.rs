@@ -4,7 +4,8 @@ use sqlx::PgConnection;
 
 use super::{
     Writes,
-    rows::{Cell, Insert, write_array, write_element, write_string},
+    literal::{write_array, write_element, write_string},
+    rows::{Cell, Insert},
 };
 use crate::decide::{Head, History, Micros, Status};
 

@@ -7,7 +7,7 @@ use sqlx::{AssertSqlSafe, PgConnection, Row};
 use super::{
     BEGIN,
     facts::{Fact, Facts},
-    rows::{write_array, write_element},
+    literal::{write_array, write_element},
 };
 use crate::decide::{History, Line, Want};
 

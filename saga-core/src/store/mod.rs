@@ -9,6 +9,7 @@ pub(crate) mod handlers;
 pub(crate) mod heads;
 mod history;
 pub(crate) mod journal;
+mod literal;
 pub(crate) mod migrate;
 pub(crate) mod outbox;
 pub(crate) mod pending;
@@ -18,6 +19,7 @@ pub(crate) mod testing;
 #[cfg(test)]
 pub(crate) mod tests;
 pub(crate) mod topics;
+pub(crate) mod unsent;
 mod writes;
 
 pub(crate) use connection::{Held, Pinned, code, in_time, logs_statements, probe};

@@ -196,6 +196,8 @@ pub(crate) struct Outlook {
     pub writable: bool,
     /// For each handler, when its next row is due.
     pub due: Vec<Option<Micros>>,
+    /// The topics that have something to send.
+    pub topics: Vec<String>,
 }
 
 pub(crate) async fn outlook(
@@ -203,11 +205,13 @@ pub(crate) async fn outlook(
     handlers: &[&str],
     ahead: Duration,
 ) -> sqlx::Result<Outlook> {
-    sqlx::query_as("SELECT * FROM saga.next_due($1, $2)")
-        .bind(handlers)
-        .bind(micros(ahead))
-        .fetch_one(db)
-        .await
+    sqlx::query_as(
+        "SELECT *, ARRAY(SELECT saga.outbox_topics()) AS topics FROM saga.next_due($1, $2)",
+    )
+    .bind(handlers)
+    .bind(micros(ahead))
+    .fetch_one(db)
+    .await
 }
 
 /// Stores a record that could not be read as a dead letter, once for its place and content.

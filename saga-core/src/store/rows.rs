@@ -3,7 +3,7 @@
 //! Many rows go as bound arrays, which cost least to read. A few go as literals, so that they
 //! share one round trip with the statements around them: sqlx has no pipelining.
 
-use std::fmt::Write;
+use std::{fmt::Write, ops::Range};
 
 use jiff::Timestamp;
 use sqlx::{
@@ -13,6 +13,7 @@ use sqlx::{
     postgres::{PgArgumentBuffer, PgTypeInfo, types::Oid},
 };
 
+use super::literal::{write_array, write_element, write_list, write_string};
 use crate::decide::Micros;
 
 /// PostgreSQL counts time from the start of 2000.
@@ -38,106 +39,88 @@ impl From<i64> for Cell<'_> {
     }
 }
 
-/// The OID of an array's elements.
-#[derive(Clone, Copy)]
-enum Element {
-    Bytes = 17,
-    Int = 20,
-    Text = 25,
-    Time = 1184,
+/// A cell whose content lies in its [`Rows`].
+enum Kept {
+    Text(Option<Range<usize>>),
+    Int(Option<i64>),
+    Time(Option<Micros>),
+    Bytes(Range<usize>),
 }
 
-/// An array's elements in PostgreSQL's binary format: each has its length first, or -1 if null.
-pub(super) struct Column {
-    element: Element,
-    len: i32,
-    buffer: Vec<u8>,
-}
-
-impl Column {
-    fn for_cell(cell: &Cell) -> Self {
-        let element = match cell {
-            Cell::Text(_) => Element::Text,
-            Cell::Int(_) => Element::Int,
-            Cell::Time(_) => Element::Time,
-            Cell::Bytes(_) => Element::Bytes,
-        };
-        Self {
-            element,
-            len: 0,
-            buffer: Vec::new(),
-        }
-    }
-
-    fn push(&mut self, cell: Cell) {
-        let number = match cell {
-            Cell::Int(int) => int.map(i64::to_be_bytes),
-            // Any time before 1970 is as good as another.
-            Cell::Time(time) => time.map(|time| (time.max(0) - YEAR_2000).to_be_bytes()),
-            _ => None,
-        };
-        let bytes = match cell {
-            Cell::Text(text) => text.map(str::as_bytes),
-            Cell::Bytes(bytes) => Some(bytes),
-            _ => number.as_ref().map(|number| &number[..]),
-        };
-        self.buffer
-            .extend(bytes.map_or(-1, |bytes| bytes.len() as i32).to_be_bytes());
-        self.buffer.extend_from_slice(bytes.unwrap_or_default());
-        self.len += 1;
-    }
-
-    fn cells(&self) -> impl Iterator<Item = Option<&[u8]>> {
-        let mut rest = self.buffer.as_slice();
-        std::iter::from_fn(move || {
-            let (length, tail) = rest.split_first_chunk()?;
-            rest = tail;
-            let length = usize::try_from(i32::from_be_bytes(*length)).ok();
-            Some(length.and_then(|length| rest.split_off(..length)))
-        })
-    }
-
-    /// Writes a cell as its type's input, with `text` to escape and quote that.
-    fn write_cell(&self, sql: &mut String, cell: Option<&[u8]>, text: fn(&mut String, &str)) {
-        let Some(cell) = cell else {
-            return sql.push_str("NULL");
-        };
-        let number = || cell.first_chunk().copied().map_or(0, i64::from_be_bytes);
-        match self.element {
-            Element::Text => text(sql, str::from_utf8(cell).expect("it came as text")),
-            Element::Int => _ = write!(sql, "{}", number()),
-            Element::Time => {
-                let time = Timestamp::from_microsecond(number() + YEAR_2000);
-                text(sql, &time.unwrap_or(Timestamp::MAX).to_string());
+impl Cell<'_> {
+    /// Writes it as its type's input, with `text` to escape and quote that.
+    fn write_literal(self, sql: &mut String, text: fn(&mut String, &str)) {
+        match self {
+            Self::Text(None) | Self::Int(None) | Self::Time(None) => sql.push_str("NULL"),
+            Self::Text(Some(own)) => text(sql, own),
+            Self::Int(Some(number)) => _ = write!(sql, "{number}"),
+            Self::Time(Some(micros)) => {
+                let time = Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX);
+                text(sql, &time.to_string());
             }
-            Element::Bytes => text(sql, &format!(r"\x{}", hex::encode(cell))),
+            Self::Bytes(bytes) => text(sql, &format!(r"\x{}", hex::encode(bytes))),
+        }
+    }
+
+    /// Writes it as an element of a binary array: its length first, or -1 if it is null.
+    fn write_binary(self, to: &mut Vec<u8>) {
+        let mut put = |bytes: &[u8]| {
+            to.extend((bytes.len() as i32).to_be_bytes());
+            to.extend_from_slice(bytes);
+        };
+        match self {
+            Self::Text(Some(text)) => put(text.as_bytes()),
+            Self::Int(Some(number)) => put(&number.to_be_bytes()),
+            Self::Time(Some(micros)) => put(&(micros - YEAR_2000).to_be_bytes()),
+            Self::Bytes(bytes) => put(bytes),
+            Self::Text(None) | Self::Int(None) | Self::Time(None) => {
+                to.extend((-1_i32).to_be_bytes())
+            }
+        }
+    }
+
+    /// The OIDs of its type, and of an array of that.
+    fn oids(self) -> (i32, u32) {
+        match self {
+            Self::Text(_) => (25, 1009),
+            Self::Int(_) => (20, 1016),
+            Self::Time(_) => (1184, 1185),
+            Self::Bytes(_) => (17, 1001),
         }
     }
 }
 
-impl Type<Postgres> for Column {
+/// One column of some rows, to bind as an array. There is at least one row.
+pub(super) struct Column<'a>(&'a Rows, usize);
+
+impl Column<'_> {
+    fn cells(&self) -> impl Iterator<Item = Cell<'_>> {
+        (0..self.0.len()).map(|row| self.0.cell(row, self.1))
+    }
+
+    fn oids(&self) -> (i32, u32) {
+        self.0.cell(0, self.1).oids()
+    }
+}
+
+impl Type<Postgres> for Column<'_> {
     fn type_info() -> PgTypeInfo {
         <Vec<String> as Type<Postgres>>::type_info()
     }
 }
 
-impl Encode<'_, Postgres> for Column {
+impl Encode<'_, Postgres> for Column<'_> {
     fn encode_by_ref(&self, to: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
         // One dimension, flags, the elements' type, the length and the first index.
-        for word in [1, 0, self.element as i32, self.len, 1] {
+        for word in [1, 0, self.oids().0, self.0.len() as i32, 1] {
             to.extend(word.to_be_bytes());
         }
-        to.extend_from_slice(&self.buffer);
+        self.cells().for_each(|cell| cell.write_binary(to));
         Ok(IsNull::No)
     }
 
     fn produces(&self) -> Option<PgTypeInfo> {
-        Some(match self.element {
-            Element::Text => Self::type_info(),
-            Element::Int => <Vec<i64> as Type<Postgres>>::type_info(),
-            Element::Time => PgTypeInfo::with_oid(Oid(1185)),
-            Element::Bytes => <Vec<Vec<u8>> as Type<Postgres>>::type_info(),
-        })
+        Some(PgTypeInfo::with_oid(Oid(self.oids().1)))
     }
 }
 
@@ -162,40 +145,64 @@ impl Insert {
 
 #[derive(Default)]
 pub(super) struct Rows {
-    pub columns: Vec<Column>,
+    width: usize,
+    cells: Vec<Kept>,
+    text: String,
+    bytes: Vec<u8>,
 }
 
 impl Rows {
     pub fn push<const N: usize>(&mut self, row: [Cell; N]) {
-        if self.columns.is_empty() {
-            self.columns = row.iter().map(Column::for_cell).collect();
-        }
-        self.columns
-            .iter_mut()
-            .zip(row)
-            .for_each(|(column, cell)| column.push(cell));
+        self.width = N;
+        self.cells.extend(row.map(|cell| match cell {
+            Cell::Text(text) => Kept::Text(text.map(|text| {
+                self.text.push_str(text);
+                self.text.len() - text.len()..self.text.len()
+            })),
+            Cell::Int(number) => Kept::Int(number),
+            // Any time before 1970 is as good as another.
+            Cell::Time(micros) => Kept::Time(micros.map(|micros| micros.max(0))),
+            Cell::Bytes(bytes) => {
+                self.bytes.extend_from_slice(bytes);
+                Kept::Bytes(self.bytes.len() - bytes.len()..self.bytes.len())
+            }
+        }));
     }
 
-    pub fn bytes(&self) -> usize {
-        self.columns.iter().map(|column| column.buffer.len()).sum()
+    fn cell(&self, row: usize, column: usize) -> Cell<'_> {
+        match &self.cells[row * self.width + column] {
+            Kept::Text(place) => Cell::Text(place.clone().map(|place| &self.text[place])),
+            Kept::Int(number) => Cell::Int(*number),
+            Kept::Time(micros) => Cell::Time(*micros),
+            Kept::Bytes(place) => Cell::Bytes(&self.bytes[place.clone()]),
+        }
+    }
+
+    /// About what they take as arrays.
+    pub fn size(&self) -> usize {
+        self.text.len() + self.bytes.len() + 6 * self.cells.len()
     }
 
     pub fn len(&self) -> usize {
-        self.columns.first().map_or(0, |column| column.len as usize)
+        self.cells.len().checked_div(self.width).unwrap_or(0)
+    }
+
+    pub fn columns(&self) -> impl ExactSizeIterator<Item = Column<'_>> {
+        (0..self.width).map(|n| Column(self, n))
     }
 
     /// Writes a call's arguments as literals.
     pub fn write_arrays(&self, sql: &mut String) {
-        write_list(sql, &self.columns, |sql, column| {
+        write_list(sql, self.columns(), |sql, column| {
             write_array(sql, column.cells(), |sql, cell| {
-                column.write_cell(sql, cell, write_element)
+                cell.write_literal(sql, write_element)
             });
         });
     }
 
     /// Writes them as the placeholders that follow the first `bound`.
     pub fn write_placeholders(&self, sql: &mut String, bound: usize) {
-        write_list(sql, 1..=self.columns.len(), |sql, n| {
+        write_list(sql, 1..=self.width, |sql, n| {
             _ = write!(sql, "${}", bound + n)
         });
     }
@@ -203,11 +210,10 @@ impl Rows {
     /// Writes an insert of literals.
     pub fn write_insert(&self, sql: &mut String, insert: &Insert) {
         sql.extend(["INSERT INTO ", insert.into, " VALUES"]);
-        let mut cells: Vec<_> = self.columns.iter().map(Column::cells).collect();
-        write_list(sql, 0..self.len(), |sql, _| {
+        write_list(sql, 0..self.len(), |sql, row| {
             sql.push('(');
             insert.write_values(sql, |sql, n| {
-                self.columns[n].write_cell(sql, cells[n].next().flatten(), write_string);
+                self.cell(row, n).write_literal(sql, write_string)
             });
             sql.push(')');
         });
@@ -218,72 +224,9 @@ impl Rows {
         sql.extend(["INSERT INTO ", insert.into, " SELECT "]);
         insert.write_values(sql, |sql, n| _ = write!(sql, "c{n}"));
         sql.push_str(" FROM (SELECT ");
-        write_list(sql, 0..self.columns.len(), |sql, n| {
+        write_list(sql, 0..self.width, |sql, n| {
             _ = write!(sql, "unnest(${}) c{n}", bound + n + 1)
         });
         sql.push_str(") cells");
     }
-}
-
-fn write_list<T>(
-    sql: &mut String,
-    items: impl IntoIterator<Item = T>,
-    mut write: impl FnMut(&mut String, T),
-) {
-    for (n, item) in items.into_iter().enumerate() {
-        sql.push_str(if n == 0 { "" } else { "," });
-        write(sql, item);
-    }
-}
-
-/// Writes an array literal, as an `E''` string: no session setting changes how those are read.
-pub(super) fn write_array<T>(
-    sql: &mut String,
-    items: impl IntoIterator<Item = T>,
-    write: impl FnMut(&mut String, T),
-) {
-    sql.push_str("E'{");
-    write_list(sql, items, write);
-    sql.push_str("}'");
-}
-
-/// Writes a text element of such a literal: escaped for the array, then for the string.
-pub(super) fn write_element(sql: &mut String, text: &str) {
-    sql.push('"');
-    write_escaped(sql, text, |byte| match byte {
-        b'"' => Some(r#"\\""#),
-        b'\\' => Some(r"\\\\"),
-        b'\'' => Some("''"),
-        _ => None,
-    });
-    sql.push('"');
-}
-
-/// Writes a string literal.
-pub(super) fn write_string(sql: &mut String, text: &str) {
-    sql.push_str("E'");
-    write_escaped(sql, text, |byte| match byte {
-        b'\\' => Some(r"\\"),
-        b'\'' => Some("''"),
-        _ => None,
-    });
-    sql.push('\'');
-}
-
-fn write_escaped(sql: &mut String, text: &str, escape: impl Fn(u8) -> Option<&'static str>) {
-    let mut written = 0;
-    for (at, byte) in text.bytes().enumerate() {
-        if let Some(escaped) = escape(byte) {
-            sql.extend([&text[written..at], escaped]);
-            written = at + 1;
-        }
-    }
-    sql.push_str(&text[written..]);
-}
-
-/// A string literal.
-pub(super) fn quote(text: &str) -> String {
-    let mut sql = String::new();
-    write_string(&mut sql, text);
-    sql
 }

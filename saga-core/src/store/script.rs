@@ -2,7 +2,7 @@
 
 use sqlx::migrate::{Migration, Migrator};
 
-use super::{grants, migrate, rows::quote};
+use super::{grants, literal::quote, migrate};
 
 /// It records each migration as sqlx does, and passes over those that are recorded.
 pub(crate) fn write(service: &str, theirs: Option<&Migrator>, role: &str) -> String {

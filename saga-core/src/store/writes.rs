@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use sqlx::{AssertSqlSafe, PgConnection};
+use sqlx::{Arguments, AssertSqlSafe, PgConnection, postgres::PgArguments};
 
 use super::{
     CHECK_GUARD,
@@ -70,7 +70,7 @@ impl Writes {
         };
         all.calls.retain(|(_, rows)| rows.len() > 0);
         all.inserts.retain(|(_, rows)| rows.len() > 0);
-        let bytes: usize = all.rows().map(Rows::bytes).sum();
+        let bytes = all.size();
         let most = if closing.logged { 0 } else { LITERAL_BYTES };
 
         let mut sql = String::with_capacity(1024 + bytes.min(most));
@@ -85,9 +85,8 @@ impl Writes {
             if !closing.first.is_empty() {
                 run(db, closing.first).await?;
             }
-            let query = sqlx::query(AssertSqlSafe(all.bound(closing.guarded)));
-            let columns = all.rows().flat_map(|rows| &rows.columns);
-            let query = columns.fold(query, |query, column| query.bind(column));
+            let query =
+                sqlx::query_with(AssertSqlSafe(all.bound(closing.guarded)), all.arguments()?);
             query.execute(&mut *db).await?;
             advanced = pending::advance_lines(db, &self.lines).await?;
         }
@@ -102,6 +101,19 @@ impl Statements<'_> {
     fn rows(&self) -> impl Iterator<Item = &Rows> {
         let inserts = self.inserts.iter().map(|(_, rows)| *rows);
         inserts.chain(self.calls.iter().map(|(_, rows)| *rows))
+    }
+
+    fn size(&self) -> usize {
+        self.rows().map(Rows::size).sum()
+    }
+
+    fn arguments(&self) -> sqlx::Result<PgArguments> {
+        let mut arguments = PgArguments::default();
+        arguments.reserve(64, self.size() + 2048);
+        for column in self.rows().flat_map(Rows::columns) {
+            arguments.add(column).map_err(sqlx::Error::Encode)?;
+        }
+        Ok(arguments)
     }
 
     fn write_literals(&self, sql: &mut String) {
@@ -127,14 +139,14 @@ impl Statements<'_> {
             );
             rows.write_bound_insert(&mut sql, insert, bound);
             sql.push(')');
-            bound += rows.columns.len();
+            bound += rows.columns().len();
         }
         sql.extend(["SELECT ", if guarded { "saga.allow_commit()" } else { "1" }]);
         for (function, rows) in &self.calls {
             sql.extend([",", function, "("]);
             rows.write_placeholders(&mut sql, bound);
             sql.push(')');
-            bound += rows.columns.len();
+            bound += rows.columns().len();
         }
         sql
     }

@@ -8,7 +8,7 @@ use database::Database;
 use fastrand::Rng;
 use sqlx::PgConnection;
 
-use super::{Closing, Opening, Writes, enter, journal::NewEntry, outbox, outbox::Outgoing, run};
+use super::{Closing, Opening, Writes, enter, journal::NewEntry, outbox::Outgoing, run, unsent};
 use crate::{
     Service,
     decide::{Cause, Head, History, Line, Mark, Slot, State, Status, Want},
@@ -122,10 +122,10 @@ async fn round_trip(db: &mut PgConnection, seed: u64, bound: bool) {
     let rest: Envelope = serde_json::from_str(&rest).unwrap();
     assert_eq!(rest.cause, event.cause);
 
-    let taken = outbox::take(db, &topic, 10).await.unwrap();
+    let taken = unsent::take(db, &topic, 10).await.unwrap();
     let row = taken.rows().next().unwrap();
     assert_eq!(row.events, serde_json::to_string(&outgoing).unwrap());
-    outbox::finish(db, &topic, &[row.id]).await.unwrap();
+    unsent::finish(db, &topic, &[row.id]).await.unwrap();
 }
 
 #[tokio::test]
