@@ -61,6 +61,10 @@ DECLARE
     bytes bigint := 0;
     now timestamptz;
 BEGIN
+    -- Rows that cannot be deleted would be sent again in every round.
+    IF current_setting('transaction_read_only') = 'on' THEN
+        RAISE read_only_sql_transaction USING MESSAGE = 'the database is read-only';
+    END IF;
     -- A frozen relay loses the lock. A delete that is lost in a crash only repeats an event.
     part := set_config('idle_in_transaction_session_timeout', '20s', true)
         || set_config('synchronous_commit', 'off', true);

@@ -221,6 +221,18 @@ async fn a_saga_with_thousands_of_events_keeps_its_order_and_lets_others_pass() 
 }
 
 #[tokio::test]
+async fn nothing_is_sent_from_a_database_that_cannot_delete_it() {
+    let (database, broker, relay) = setup().await;
+    database.sql(&insert("t", "a", 1, 1)).await;
+    let name = &database.name;
+    let standby = format!("ALTER DATABASE {name} SET default_transaction_read_only = on");
+    database.sql(&standby).await;
+    let error = relay.round_on(&mut None, "t").await.unwrap_err();
+    assert!(crate::is_outage(&error), "{error}");
+    assert_eq!(broker.of(""), [""; 0]);
+}
+
+#[tokio::test]
 async fn one_relay_at_a_time_has_a_topic_and_another_takes_over() {
     let (database, frozen, first) = setup().await;
     database.sql(&insert("t", "a", 1, 3)).await;
