@@ -106,20 +106,24 @@ impl Engine {
                 Ok(_) => "",
             };
             ran.answers.push(answer);
-            if n_th + 1 == calls.len() || self.timed && started.elapsed() > BATCH_TIME {
+            if n_th + 1 == calls.len() {
                 break;
             }
-            let next = [
-                ran.tail,
-                if n_th == 0 { NO_LONG_WAITS } else { "" },
-                SAVEPOINT,
-            ]
-            .concat();
-            in_time(store::run(db, next))
+            let too_old = self.timed && started.elapsed() > BATCH_TIME;
+            if !too_old {
+                let no_long_waits = if n_th == 0 { NO_LONG_WAITS } else { "" };
+                in_time(store::run(
+                    db,
+                    [ran.tail, no_long_waits, SAVEPOINT].concat(),
+                ))
                 .await
                 .map_err(|error| stop(Fault::of_ours(error)))?;
+            }
             if self.timed {
                 self.queue.lock().took(n, began.elapsed());
+            }
+            if too_old {
+                break;
             }
         }
         Ok(ran)

@@ -124,7 +124,9 @@ impl Lane {
 
     /// One event of a plain handler's batch took this long.
     pub fn took(&mut self, time: Duration) {
-        let last = self.quickest.map_or(time, |last| last + last / 64);
+        // It rises slowly, but one very slow event is enough.
+        let rise = |last: Duration| last + (last / 64).max(time / 256);
+        let last = self.quickest.map_or(time, rise);
         self.quickest = Some(time.min(last));
     }
 
@@ -201,6 +203,8 @@ mod tests {
             lane.took(micros(time));
             assert!(lane.is_paced());
         }
+        lane.took(micros(200_000));
+        assert!(!lane.is_paced());
         (0..500).for_each(|_| lane.took(micros(50_000)));
         assert_eq!(lane.spread(), Some(2));
     }

@@ -1,9 +1,15 @@
 //! A batch has the result of its events one by one, in some order.
 
+use std::{
+    sync::atomic::{AtomicUsize, Ordering::SeqCst},
+    time::Duration,
+};
+
 use anyhow::anyhow;
 use saga_core::{Handler, permanent, prelude::*};
 
 use crate::{
+    database::until,
     script::Script,
     world::{World, many},
 };
@@ -65,4 +71,23 @@ async fn a_batch_with_poison_a_bad_item_and_too_much_demand_sells_exactly_its_st
         .await;
     assert_eq!(world.sql("TABLE stock").await, ["0"]);
     assert_eq!(world.script.tries("batch")[0], "batch 32");
+}
+
+#[tokio::test]
+async fn slow_events_of_a_plain_handler_with_a_batch_still_run_side_by_side() {
+    static RUNNING: AtomicUsize = AtomicUsize::new(0);
+    static MOST: AtomicUsize = AtomicUsize::new(0);
+
+    #[handler(batch = 60)]
+    async fn dawdle(_: Take, _: &mut Tx) {
+        MOST.fetch_max(RUNNING.fetch_add(1, SeqCst) + 1, SeqCst);
+        // Longer than a batch takes further events for, and shorter than one that has stalled.
+        tokio::time::sleep(Duration::from_millis(110)).await;
+        RUNNING.fetch_sub(1, SeqCst);
+    }
+
+    let world = World::new().await;
+    let instance = world.start([dawdle::spec()]).await;
+    instance.tell_each(many("s", 200, "Take")).await;
+    until("events at once", true, async || MOST.load(SeqCst) >= 3).await;
 }
