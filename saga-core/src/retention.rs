@@ -13,20 +13,38 @@ use crate::{
 /// Sagas in one statement. Each takes a lock.
 const BATCH: i32 = 500;
 
-pub(crate) async fn run(pool: PgPool, retention: Duration) {
-    loop {
-        sleep((retention / 10).clamp(Duration::from_millis(100), Duration::from_secs(60))).await;
-        if let Err(error) = pass(&pool, retention).await
-            && !is_outage(&error)
-        {
-            tracing::error!(%error, "cannot purge old sagas");
-        }
+/// What one pass did.
+#[derive(Default)]
+pub(crate) struct Pass {
+    pub purged: i64,
+    /// The time spent on sagas that started long enough ago, but ended too lately.
+    in_vain: Duration,
+}
+
+impl Pass {
+    /// The wait before the next, which reads those sagas again. Long sagas make many of them.
+    fn rest(&self, retention: Duration) -> Duration {
+        let rest = Duration::from_secs(60).max(100 * self.in_vain);
+        rest.min(retention / 10).max(Duration::from_millis(100))
     }
 }
 
-/// Purges all that is due, and returns how many that was.
-pub(crate) async fn pass(pool: &PgPool, retention: Duration) -> sqlx::Result<i64> {
-    let (mut cursor, mut purged) = (None, 0);
+pub(crate) async fn run(pool: PgPool, retention: Duration) {
+    let mut last = Pass::default();
+    loop {
+        sleep(last.rest(retention)).await;
+        last = pass(&pool, retention).await.unwrap_or_else(|error| {
+            if !is_outage(&error) {
+                tracing::error!(%error, "cannot purge old sagas");
+            }
+            Pass::default()
+        });
+    }
+}
+
+/// Purges all that is due.
+pub(crate) async fn pass(pool: &PgPool, retention: Duration) -> sqlx::Result<Pass> {
+    let (mut cursor, mut pass) = (None, Pass::default());
     loop {
         let started = Instant::now();
         let mut held = Pinned::acquire(pool).await?;
@@ -39,11 +57,34 @@ pub(crate) async fn pass(pool: &PgPool, retention: Duration) -> sqlx::Result<i64
         .await?;
         held.release().await?;
         let Some(cursor) = &cursor else {
-            return Ok(purged);
+            return Ok(pass);
         };
-        purged += cursor.purged;
+        pass.purged += cursor.purged;
+        if cursor.purged == 0 {
+            pass.in_vain += started.elapsed();
+        }
         metrics::counter!("saga_purged_total").increment(cursor.purged.unsigned_abs());
         // Resting leaves most of the database to the sagas that are running.
         sleep(started.elapsed() * 2).await;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reading_in_vain_takes_a_hundredth_of_the_time_unless_the_retention_is_short() {
+        let secs = Duration::from_secs;
+        let rest = |in_vain, retention| {
+            Pass {
+                purged: 0,
+                in_vain: secs(in_vain),
+            }
+            .rest(secs(retention))
+        };
+        assert_eq!(rest(0, 86_400), secs(60));
+        assert_eq!(rest(20, 86_400), secs(2_000));
+        assert_eq!(rest(20, 600), secs(60));
     }
 }

@@ -201,7 +201,9 @@ impl Node {
             return Ok(0);
         }
         self.purged = now;
-        Ok(retention::pass(&self.database.pool, retention).await?)
+        Ok(retention::pass(&self.database.pool, retention)
+            .await?
+            .purged)
     }
 }
 
