@@ -1,10 +1,11 @@
 //! Times shapes of work that the shop never has, through the library alone, on a PostgreSQL of
-//! its own: one very long saga, and a slow handler beside a fast one.
+//! its own: one very long saga, one with very many timers, and a slow handler beside a fast one.
 
 use std::time::{Duration, Instant};
 
 use futures_util::future::try_join_all;
 use saga_core::{Ending, Sagas, prelude::*};
+use tokio::sync::Semaphore;
 use uuid::Uuid;
 // For its allocator, which the services have.
 use saga_web as _;
@@ -30,6 +31,17 @@ struct Abort;
 #[derive(Event, Serialize, Deserialize)]
 #[event(ends = compensated)]
 struct Released;
+
+#[derive(Event, Serialize, Deserialize)]
+struct Wind {
+    timers: u32,
+}
+
+#[derive(Event, Serialize, Deserialize)]
+struct Ring;
+
+/// Gains a permit with each timer that fires.
+static RUNG: Semaphore = Semaphore::const_new(0);
 
 #[derive(Event, Serialize, Deserialize)]
 struct Fast;
@@ -66,6 +78,18 @@ async fn release(seat: Reserved, meta: Meta, _: &mut Tx) -> Option<Released> {
 }
 
 #[handler]
+async fn wind(Wind { timers }: Wind, _: &mut Tx) -> Vec<Timer<Ring>> {
+    (0..timers)
+        .map(|_| Timer::after(Duration::ZERO, Ring))
+        .collect()
+}
+
+#[handler]
+async fn ring(_: Ring, _: &mut Tx) {
+    RUNG.add_permits(1);
+}
+
+#[handler]
 async fn fast(_: Fast, _: &mut Tx) {}
 
 #[handler]
@@ -85,6 +109,8 @@ async fn main() -> Result<()> {
         .handle::<reserve>()
         .handle::<go_on>()
         .handle::<release>()
+        .handle::<wind>()
+        .handle::<ring>()
         .handle::<fast>()
         .handle::<burden>()
         .handle::<slow>();
@@ -94,6 +120,10 @@ async fn main() -> Result<()> {
     for steps in [30, 300, 3_000] {
         let each = long_saga(&sagas, steps).await? / steps;
         println!("one saga of {steps} steps, all undone: {each:.2?} a step");
+    }
+    for timers in [30, 300, 3_000] {
+        let each = many_timers(&sagas, timers).await? / timers;
+        println!("one saga with {timers} timers: {each:.2?} a timer");
     }
     println!(
         "a fast handler alone: {:.0} a second",
@@ -112,6 +142,13 @@ async fn long_saga(sagas: &Sagas, steps: u32) -> Result<Duration> {
     let end = sagas.ended(&id);
     sagas.submit(&id, Reserve { left: steps - 1 }).await?;
     anyhow::ensure!(end.await.ending == Some(Ending::Compensated));
+    Ok(started.elapsed())
+}
+
+async fn many_timers(sagas: &Sagas, timers: u32) -> Result<Duration> {
+    let (id, started) = (format!("timers-{timers}"), Instant::now());
+    sagas.submit(&id, Wind { timers }).await?;
+    RUNG.acquire_many(timers).await?.forget();
     Ok(started.elapsed())
 }
 
