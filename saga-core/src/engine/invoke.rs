@@ -19,7 +19,8 @@ use crate::{
     store::{self, KEEP, NO_LONG_WAITS, SAVEPOINT, UNDO, in_time},
 };
 
-/// A plain handler with `batch = N` takes no further event into a transaction this old.
+/// A plain handler with `batch = N` takes no further event this long after its first one ended.
+/// Only the first can wait long for a row, and having got it, the batch should make use of it.
 const BATCH_TIME: Duration = Duration::from_millis(100);
 
 /// A handler's answers, in a transaction that is still open.
@@ -77,7 +78,7 @@ impl Engine {
             }
         };
 
-        let started = Instant::now();
+        let mut first_ended = None;
         let mut ran = Ran::default();
         for (n_th, call) in calls.iter().enumerate() {
             let stop = |fault| Stopped {
@@ -109,7 +110,8 @@ impl Engine {
             if n_th + 1 == calls.len() {
                 break;
             }
-            let too_old = self.timed && started.elapsed() > BATCH_TIME;
+            let age = first_ended.get_or_insert_with(Instant::now).elapsed();
+            let too_old = self.timed && age > BATCH_TIME;
             if !too_old {
                 let no_long_waits = if n_th == 0 { NO_LONG_WAITS } else { "" };
                 in_time(store::run(
@@ -120,7 +122,7 @@ impl Engine {
                 .map_err(|error| stop(Fault::of_ours(error)))?;
             }
             if self.timed {
-                self.queue.lock().took(n, began.elapsed());
+                self.queue.lock().took(n, n_th, began.elapsed());
             }
             if too_old {
                 break;

@@ -4,7 +4,7 @@ use std::{collections::VecDeque, ops::Range, time::Duration};
 
 use tokio::time::Instant;
 
-use super::Delivery;
+use super::{Delivery, tempo::Tempo};
 use crate::{
     handler::{Code, MAX_BATCH},
     manifest::Registered,
@@ -24,12 +24,6 @@ const LINGER: Duration = Duration::from_millis(100);
 const REST_AFTER: usize = 8;
 const REST: Range<Duration> = Duration::from_millis(5)..Duration::from_millis(25);
 
-/// A plain handler's batch runs one event after another. If even its quickest event takes longer
-/// than `DISTANT`, it mostly waits, as for a database across a network. Several batches then run
-/// side by side, each only `SHORT` so that they seldom meet on a row.
-const DISTANT: Duration = Duration::from_micros(400);
-const SHORT: Duration = Duration::from_millis(25);
-
 const OUTSIDE_CALLS: usize = 32;
 
 pub(super) struct Lane {
@@ -39,8 +33,7 @@ pub(super) struct Lane {
     batch: usize,
     /// One batch at a time, unless it stalls: what arrives meanwhile forms the next.
     paced: bool,
-    /// About the least time that an event has lately taken in a plain handler's batch.
-    quickest: Option<Duration>,
+    pub tempo: Tempo,
     linger: Duration,
     /// Each delivery counts towards the limit, and not each transaction.
     pub outside: bool,
@@ -65,7 +58,7 @@ impl Lane {
             limit,
             batch,
             paced,
-            quickest: None,
+            tempo: Tempo::default(),
             linger: Duration::ZERO,
             outside: false,
             started: Instant::now(),
@@ -122,22 +115,10 @@ impl Lane {
         }
     }
 
-    /// One event of a plain handler's batch took this long.
-    pub fn took(&mut self, time: Duration) {
-        // It rises slowly, but one very slow event is enough.
-        let rise = |last: Duration| last + (last / 64).max(time / 256);
-        let last = self.quickest.map_or(time, rise);
-        self.quickest = Some(time.min(last));
-    }
-
     /// The size of its batches, if they are to run side by side.
     fn spread(&self) -> Option<usize> {
-        let each = self.quickest.filter(|each| self.paced && *each > DISTANT)?;
-        Some(
-            (SHORT.div_duration_f32(each) as usize)
-                .max(2)
-                .min(self.batch),
-        )
+        let size = self.tempo.spread().filter(|_| self.paced)?;
+        Some(size.min(self.batch))
     }
 
     fn is_paced(&self) -> bool {
@@ -185,27 +166,5 @@ impl Lane {
         self.taken += count;
         self.started = now;
         (self.ready.drain(..count).collect(), screen && count > 1)
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn batches_run_side_by_side_only_while_even_the_quickest_event_waits() {
-        let mut lane = Lane::new(8, 60, true);
-        let micros = Duration::from_micros;
-        lane.took(micros(2_500));
-        assert_eq!((lane.is_paced(), lane.spread()), (false, Some(10)));
-        // A busy machine delays most events, but not all.
-        for time in [100, 5_000, 5_000, 5_000] {
-            lane.took(micros(time));
-            assert!(lane.is_paced());
-        }
-        lane.took(micros(200_000));
-        assert!(!lane.is_paced());
-        (0..500).for_each(|_| lane.took(micros(50_000)));
-        assert_eq!(lane.spread(), Some(2));
     }
 }

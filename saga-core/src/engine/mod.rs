@@ -15,6 +15,7 @@ mod record;
 mod recover;
 mod reply;
 mod routes;
+mod tempo;
 mod transaction;
 mod uptime;
 mod waiters;

@@ -242,9 +242,9 @@ impl Queue {
         lane.rest(size);
     }
 
-    /// One event of this plain handler's batch took this long.
-    pub fn took(&mut self, handler: usize, time: Duration) {
-        self.lanes[HANDLERS + handler].took(time);
+    /// The `n_th` event of this plain handler's batch took this long.
+    pub fn took(&mut self, handler: usize, n_th: usize, time: Duration) {
+        self.lanes[HANDLERS + handler].tempo.took(n_th, time);
     }
 
     pub fn release_call(&mut self, lane: usize) {
