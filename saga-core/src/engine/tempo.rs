@@ -63,7 +63,7 @@ mod tests {
         assert_eq!(after(tempo, 1, &[2_400, 2_400]), Some(10));
         // A busy machine delays most events, but not all.
         assert_eq!(after(tempo, 20, &[5_000, 100, 5_000, 5_000]), None);
-        assert_eq!(after(tempo, 1, &[200_000, 200_000]).map(drop), Some(()));
+        assert_eq!(after(tempo, 1, &[200_000, 200_000]), Some(27));
         assert_eq!(after(tempo, 500, &[50_000, 50_000]), Some(2));
         assert_eq!(after(tempo, 1, &[100]), None);
     }
