@@ -65,7 +65,7 @@ impl Contender {
         format!(
             "Contenders: {}\n\n\
              Modifiers follow a name, as in saga+x3+PARTITIONS=12:\n  \
-             +x3          three instances of each service (saga contenders only)\n  \
+             +x2 to +x9   so many instances of each service (saga contenders only)\n  \
              +history     runs bench/history.sql in each database first (saga contenders only)\n  \
              +NAME=VALUE  an environment variable",
             names()
