@@ -15,7 +15,7 @@ use rdkafka::{
 
 use super::{
     Kafka, OAuthToken,
-    status::{Fault, Status},
+    status::{KafkaProblem, Status},
 };
 
 /// What all clients of one service share.
@@ -84,11 +84,14 @@ impl<R: Role> ClientContext for Context<R> {
         let status = &self.cluster.status;
         match error.rdkafka_error_code() {
             Some(Code::Authentication | Code::SaslAuthenticationFailed) => {
-                status.report(Fault::SignIn, format!("cannot sign in to Kafka: {why}"));
+                status.report(
+                    KafkaProblem::SignIn,
+                    format!("cannot sign in to Kafka: {why}"),
+                );
             }
             Some(Code::SSL) => {
                 status.report(
-                    Fault::SignIn,
+                    KafkaProblem::SignIn,
                     format!("cannot set up TLS with Kafka: {why}"),
                 );
             }
@@ -104,7 +107,7 @@ impl<R: Role> ClientContext for Context<R> {
             ) if R::CONSUMES => {
                 let group = self.cluster.kafka.group_name(&self.cluster.service);
                 status.report(
-                    Fault::Consumer,
+                    KafkaProblem::Consumer,
                     format!("cannot read as the group {group}: {why}"),
                 );
             }

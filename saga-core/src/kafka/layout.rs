@@ -19,7 +19,7 @@ use super::{
     context::Cluster,
     inspect,
     producer::Producer,
-    status::Fault,
+    status::KafkaProblem,
     topic,
 };
 
@@ -37,8 +37,8 @@ pub(super) struct Found {
     pub problem: Option<String>,
 }
 
-/// The handle of the thread, which ends with it.
-pub(super) struct Surveyor {
+/// The handle of the thread that watches the topics. The thread ends when this is dropped.
+pub(super) struct TopicWatcher {
     shared: Arc<Shared>,
     layout: watch::Receiver<Layout>,
     nudge: mpsc::SyncSender<()>,
@@ -50,7 +50,7 @@ struct Shared {
     stop: CancellationToken,
 }
 
-impl Surveyor {
+impl TopicWatcher {
     pub fn start(cluster: &Arc<Cluster>, topics: BTreeSet<String>) -> Result<Arc<Self>> {
         let shared = Arc::new(Shared {
             wanted: Mutex::new(topics),
@@ -59,7 +59,7 @@ impl Surveyor {
         });
         let (found, layout) = watch::channel(Layout::new());
         let (nudge, nudges) = mpsc::sync_channel(1);
-        let survey = Survey {
+        let watcher = WatcherThread {
             cluster: cluster.clone(),
             shared: shared.clone(),
             found,
@@ -67,7 +67,7 @@ impl Surveyor {
         };
         thread::Builder::new()
             .name("kafka-topics".into())
-            .spawn(move || survey.run(&nudges))?;
+            .spawn(move || watcher.run(&nudges))?;
         Ok(Arc::new(Self {
             shared,
             layout,
@@ -103,13 +103,13 @@ impl Surveyor {
     }
 }
 
-impl Drop for Surveyor {
+impl Drop for TopicWatcher {
     fn drop(&mut self) {
         self.shared.stop.cancel();
     }
 }
 
-struct Survey {
+struct WatcherThread {
     cluster: Arc<Cluster>,
     shared: Arc<Shared>,
     found: watch::Sender<Layout>,
@@ -117,7 +117,7 @@ struct Survey {
     broker: Option<i32>,
 }
 
-impl Survey {
+impl WatcherThread {
     fn run(mut self, nudges: &mpsc::Receiver<()>) {
         let mut last_failure = None;
         while !self.shared.stop.is_cancelled() {
@@ -185,9 +185,9 @@ impl Survey {
             .filter_map(|found| found.problem.clone())
             .collect();
         if problems.is_empty() {
-            status.clear(Fault::Topics);
+            status.clear(KafkaProblem::Topics);
         } else {
-            status.report(Fault::Topics, problems.join("; "));
+            status.report(KafkaProblem::Topics, problems.join("; "));
         }
         if wanted.len() == layout.len() {
             status.reached();
@@ -269,7 +269,7 @@ impl Survey {
             Err(error) => {
                 self.cluster
                     .status
-                    .report(Fault::Unreachable, error.to_string());
+                    .report(KafkaProblem::Unreachable, error.to_string());
                 false
             }
         }

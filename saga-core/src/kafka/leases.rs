@@ -1,6 +1,6 @@
-//! The partitions that this instance holds, and how far each is settled. No I/O.
+//! The partitions that a member holds, and how far each is settled. This module does no I/O.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
 use crate::store::topics::Opening;
 
@@ -14,8 +14,6 @@ pub(super) type LeaseId = u64;
 
 #[derive(Default)]
 pub(super) struct Lease {
-    /// Which of the session's feeds it belongs to.
-    pub feed: usize,
     pub partition: i32,
     /// Every record before this offset is handled or stored.
     pub settled: Option<i64>,
@@ -39,21 +37,18 @@ impl Lease {
     }
 }
 
-/// Records that follow each other in one partition.
-pub(super) struct Run {
-    pub lease: LeaseId,
-    pub first: i64,
-    /// The offset after the last.
-    pub next: i64,
-    /// How many of them go to the engine. A decoder may skip some.
-    pub records: usize,
+/// Records of one partition that the engine has not finished.
+struct InFlight<Receipt> {
+    receipt: Receipt,
+    /// The partition's offset moves here once this receipt and all earlier ones are settled.
+    next_offset: i64,
 }
 
 pub(super) struct Leases<Receipt> {
     pub held: BTreeMap<LeaseId, Lease>,
     granted: LeaseId,
-    /// Oldest first.
-    in_flight: VecDeque<(Receipt, Vec<Run>)>,
+    /// Each lease has a list of its own, oldest first, so it never waits for another's records.
+    in_flight: BTreeMap<LeaseId, Vec<InFlight<Receipt>>>,
 }
 
 impl<Receipt> Leases<Receipt> {
@@ -61,7 +56,7 @@ impl<Receipt> Leases<Receipt> {
         Self {
             held: BTreeMap::new(),
             granted: 0,
-            in_flight: VecDeque::new(),
+            in_flight: BTreeMap::new(),
         }
     }
 
@@ -70,36 +65,44 @@ impl<Receipt> Leases<Receipt> {
         self.held.insert(self.granted, lease);
     }
 
-    pub fn find(&self, feed: usize, partition: i32) -> Option<LeaseId> {
-        let is_it = |lease: &Lease| lease.feed == feed && lease.partition == partition;
+    pub fn find(&self, partition: i32) -> Option<LeaseId> {
         self.held
             .iter()
-            .find_map(|(id, lease)| is_it(lease).then_some(*id))
+            .find_map(|(id, lease)| (lease.partition == partition).then_some(*id))
     }
 
-    pub fn delivered(&mut self, receipt: Receipt, runs: Vec<Run>) {
-        self.in_flight.push_back((receipt, runs));
+    /// Notes that the engine has the lease's records up to `next_offset`.
+    pub fn delivered(&mut self, lease: LeaseId, receipt: Receipt, next_offset: i64) {
+        self.in_flight.entry(lease).or_default().push(InFlight {
+            receipt,
+            next_offset,
+        });
     }
 
-    /// Moves the offsets past each batch that is settled, and has none before it that is not.
+    /// Moves each partition's offset up to its first receipt that is not settled.
     pub fn settle(&mut self, is_settled: impl Fn(&Receipt) -> bool) {
-        while let Some((_, runs)) = self
-            .in_flight
-            .pop_front_if(|(receipt, _)| is_settled(receipt))
-        {
-            for run in runs {
-                self.held
-                    .entry(run.lease)
-                    .and_modify(|lease| lease.settled = Some(run.next));
+        self.in_flight.retain(|id, list| {
+            let Some(lease) = self.held.get_mut(id) else {
+                return false;
+            };
+            // A settled entry is merged into the one before it. Otherwise the list would grow for
+            // as long as one record stays unfinished.
+            list.dedup_by(|later, earlier| {
+                let merge = is_settled(&later.receipt);
+                if merge {
+                    earlier.next_offset = later.next_offset;
+                }
+                merge
+            });
+            if is_settled(&list[0].receipt) {
+                lease.settled = Some(list.remove(0).next_offset);
             }
-        }
+            !list.is_empty()
+        });
     }
 
     pub fn any_in_flight(&self, leases: &[LeaseId]) -> bool {
-        self.in_flight
-            .iter()
-            .flat_map(|(_, runs)| runs)
-            .any(|run| leases.contains(&run.lease))
+        leases.iter().any(|id| self.in_flight.contains_key(id))
     }
 }
 
@@ -107,13 +110,19 @@ impl<Receipt> Leases<Receipt> {
 mod tests {
     use super::*;
 
-    fn run(leases: &Leases<char>, partition: i32, next: i64) -> Run {
-        Run {
-            lease: leases.find(0, partition).unwrap(),
-            first: next - 1,
-            next,
-            records: 1,
+    fn holding(partitions: i32) -> Leases<char> {
+        let mut leases = Leases::new();
+        for partition in 0..partitions {
+            leases.grant(Lease {
+                partition,
+                ..Lease::default()
+            });
         }
+        leases
+    }
+
+    fn deliver(leases: &mut Leases<char>, partition: i32, receipt: char, next_offset: i64) {
+        leases.delivered(leases.find(partition).unwrap(), receipt, next_offset);
     }
 
     fn settled(leases: &mut Leases<char>, receipts: &str) -> Vec<Option<i64>> {
@@ -122,27 +131,33 @@ mod tests {
     }
 
     #[test]
-    fn no_offset_passes_an_unsettled_batch() {
-        let mut leases = Leases::new();
-        (0..2).for_each(|partition| {
-            leases.grant(Lease {
-                partition,
-                ..Lease::default()
-            })
-        });
-        leases.delivered('a', vec![run(&leases, 0, 10)]);
-        leases.delivered('b', vec![run(&leases, 0, 20), run(&leases, 1, 5)]);
-        leases.delivered('c', vec![run(&leases, 0, 30)]);
-        assert_eq!(settled(&mut leases, "bc"), [None, None]);
-        assert_eq!(settled(&mut leases, "ac"), [Some(10), None]);
-        assert_eq!(settled(&mut leases, "abc"), [Some(30), Some(5)]);
+    fn an_unsettled_receipt_holds_back_only_its_own_partition() {
+        let mut leases = holding(2);
+        deliver(&mut leases, 0, 'a', 10);
+        deliver(&mut leases, 0, 'b', 20);
+        deliver(&mut leases, 1, 'x', 5);
+        deliver(&mut leases, 0, 'c', 30);
+        assert_eq!(settled(&mut leases, "c"), [None, None]);
+        assert_eq!(settled(&mut leases, "cx"), [None, Some(5)]);
+        assert_eq!(settled(&mut leases, "acx"), [Some(10), Some(5)]);
+        assert_eq!(settled(&mut leases, "abcx"), [Some(30), Some(5)]);
+        assert!(leases.in_flight.is_empty());
+    }
+
+    #[test]
+    fn settled_receipts_do_not_pile_up_behind_an_unsettled_one() {
+        let mut leases = holding(1);
+        deliver(&mut leases, 0, 'a', 1);
+        (2..=1_000).for_each(|next| deliver(&mut leases, 0, 'b', next));
+        assert_eq!(settled(&mut leases, "b"), [None]);
+        assert_eq!(leases.in_flight.values().flatten().count(), 1);
+        assert_eq!(settled(&mut leases, "ab"), [Some(1_000)]);
     }
 
     #[test]
     fn work_from_an_earlier_assignment_moves_no_offset() {
-        let mut leases = Leases::new();
-        leases.grant(Lease::default());
-        leases.delivered('a', vec![run(&leases, 0, 10)]);
+        let mut leases = holding(1);
+        deliver(&mut leases, 0, 'a', 10);
         leases.held.clear();
         leases.grant(Lease::default());
         assert_eq!(settled(&mut leases, "a"), [None]);

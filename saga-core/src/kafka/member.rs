@@ -20,11 +20,11 @@ use rdkafka::{
     types::RDKafkaRespErr,
 };
 use tokio::sync::{Notify, oneshot};
-use uuid::Uuid;
 
 use super::{
     context::{Cluster, Context, Role},
-    native, properties,
+    native,
+    properties::{self, Membership},
 };
 
 /// How long a query is tried. Nobody polls meanwhile.
@@ -46,14 +46,14 @@ pub(super) struct Member {
 }
 
 impl Member {
-    /// It takes the place in the group of an earlier member with the same `instance`.
-    pub async fn new(cluster: &Arc<Cluster>, instance: Uuid) -> Result<Self> {
+    /// The new member takes the place in the group of an earlier one with the same instance and topic.
+    pub async fn new(cluster: &Arc<Cluster>, membership: Membership) -> Result<Self> {
         let (cluster, (made, member)) = (cluster.clone(), oneshot::channel());
         thread::Builder::new()
             .name("kafka-consumer".into())
             .spawn(move || {
                 let ready = Arc::new(Notify::new());
-                let consumer = match create(cluster, instance, ready.clone()) {
+                let consumer = match create(cluster, &membership, ready.clone()) {
                     Ok(consumer) => Arc::new(consumer),
                     Err(error) => return drop(made.send(Err(error))),
                 };
@@ -118,8 +118,8 @@ impl Member {
     }
 }
 
-fn create(cluster: Arc<Cluster>, instance: Uuid, ready: Arc<Notify>) -> Result<Consumer> {
-    let config = properties::consumer(&cluster.kafka, &cluster.service, instance);
+fn create(cluster: Arc<Cluster>, membership: &Membership, ready: Arc<Notify>) -> Result<Consumer> {
+    let config = properties::consumer(&cluster.kafka, &cluster.service, membership);
     let context = Context {
         cluster,
         role: Rebalances::default(),

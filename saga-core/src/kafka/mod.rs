@@ -1,9 +1,8 @@
-//! The service's link to Kafka: its topics, its producer and its consumer.
+//! The service's link to Kafka: its topics, its producer and its consumers.
 //!
 //! Every call that can block runs on a thread of this module, never on the runtime's.
 
 mod admin;
-mod batch;
 mod context;
 mod inspect;
 mod layout;
@@ -12,6 +11,7 @@ mod member;
 mod native;
 mod needs;
 mod offsets;
+mod polled;
 mod producer;
 mod progress;
 mod properties;
@@ -37,9 +37,9 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{engine::Engine, relay::Publisher, wire::Decoder};
 use context::Cluster;
-use layout::Surveyor;
+use layout::TopicWatcher;
 pub(crate) use needs::Needs;
-use publisher::Outlet;
+use publisher::KafkaPublisher;
 use reader::{Reader, Source};
 pub use settings::{Kafka, OAuthToken, StartFrom};
 pub use status::KafkaState;
@@ -72,7 +72,7 @@ impl Topics {
 
 pub(crate) struct Link {
     cluster: Arc<Cluster>,
-    surveyor: Arc<Surveyor>,
+    watcher: Arc<TopicWatcher>,
     sources: Vec<Source>,
 }
 
@@ -91,18 +91,18 @@ impl Link {
         };
         let sources = read.map(source).collect();
         let cluster = Cluster::new(kafka, topics.service.clone(), Status::new());
-        let surveyor = Surveyor::start(&cluster, names.into_keys().collect())?;
+        let watcher = TopicWatcher::start(&cluster, names.into_keys().collect())?;
         Ok(Arc::new(Link {
             cluster,
-            surveyor,
+            watcher,
             sources,
         }))
     }
 
     pub fn publisher(&self) -> Arc<dyn Publisher> {
-        Arc::new(Outlet {
+        Arc::new(KafkaPublisher {
             cluster: self.cluster.clone(),
-            surveyor: self.surveyor.clone(),
+            watcher: self.watcher.clone(),
         })
     }
 
@@ -124,22 +124,15 @@ impl Link {
         stop: CancellationToken,
         drained: CancellationToken,
     ) -> Result<()> {
-        let _surveying = self.surveyor.until_dropped();
-        let reader = Reader {
-            cluster: &self.cluster,
-            sources: &self.sources,
-            engine,
-            pool,
-        };
-        let mut session = None;
-        let reading = reader.read(self.surveyor.layout(), &mut session);
+        let _watching = self.watcher.until_dropped();
+        let reader = Reader::new(&self.cluster, &self.sources, engine, pool);
+        let mut sessions = Vec::new();
+        let reading = reader.read(self.watcher.layout(), &mut sessions);
         if let Some(Err(error)) = stop.run_until_cancelled(reading).await {
             return Err(error);
         }
         drained.cancelled().await;
-        if let Some(session) = session {
-            session.close().await;
-        }
+        session::close_all(&mut sessions).await;
         Ok(())
     }
 }

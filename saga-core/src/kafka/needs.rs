@@ -14,7 +14,7 @@ use super::{
     context::Cluster,
     inspect::{self, Operation},
     producer::Producer,
-    status::{Fault, Status},
+    status::{KafkaProblem, Status},
     topic::{self, IN_SYNC, REPLICAS, SETTINGS},
 };
 
@@ -137,7 +137,7 @@ in_sync=$((replicas >= {REPLICAS} ? {} : {}))
     /// The ids of the brokers, with the one that answered first. There is at least one.
     fn reach(&self, cluster: &Cluster, producer: &Producer) -> Option<Vec<i32>> {
         let (deadline, topic) = (Instant::now() + PATIENCE, self.topics.keys().next()?);
-        while Instant::now() < deadline && !cluster.status.has(Fault::SignIn) {
+        while Instant::now() < deadline && !cluster.status.has(KafkaProblem::SignIn) {
             match producer.client().fetch_metadata(Some(topic), TRY) {
                 Ok(found) if !found.brokers().is_empty() => {
                     let mut ids: Vec<_> = found.brokers().iter().map(|one| one.id()).collect();

@@ -17,7 +17,7 @@ impl Session<'_> {
     pub(super) fn held(&self) -> TopicPartitionList {
         let mut list = TopicPartitionList::new();
         for lease in self.leases.held.values() {
-            list.add_partition(&self.feeds[lease.feed].source.name, lease.partition);
+            list.add_partition(&self.feed.source.name, lease.partition);
         }
         list
     }
@@ -39,19 +39,13 @@ impl Session<'_> {
     }
 
     pub(super) fn measure_lag(&self) {
-        for (index, feed) in self.feeds.iter().enumerate() {
-            let lag = |lease: &Lease| {
-                let client = self.member.consumer.client();
-                let (low, high) = native::watermarks(client, &feed.source.name, lease.partition);
-                (high.max(lease.end) - low.max(lease.settled.unwrap_or_default())).max(0)
-            };
-            let leases = self
-                .leases
-                .held
-                .values()
-                .filter(|lease| lease.feed == index);
-            feed.lag.set(leases.map(lag).sum::<i64>() as f64);
-        }
+        let (client, topic) = (self.member.consumer.client(), &self.feed.source.name);
+        let lag = |lease: &Lease| {
+            let (low, high) = native::watermarks(client, topic, lease.partition);
+            (high.max(lease.end) - low.max(lease.settled.unwrap_or_default())).max(0)
+        };
+        let total: i64 = self.leases.held.values().map(lag).sum();
+        self.feed.lag.set(total as f64);
     }
 
     /// A transaction's marker and its aborted records take offsets, and no poll gives them. So a
@@ -85,7 +79,7 @@ impl Session<'_> {
             let Some(settled) = lease.settled else {
                 continue;
             };
-            let Feed { source, note, .. } = &self.feeds[lease.feed];
+            let Feed { source, note, .. } = &self.feed;
             let mut entry = offsets.add_partition(&source.name, lease.partition);
             entry.set_metadata(note);
             let _ = entry.set_offset(Offset::Offset(settled));

@@ -9,6 +9,7 @@ use super::{
     Link,
     admin::Shape,
     member::{Consumer, Member},
+    properties::Membership,
     session::TOPIC_ID,
     start::{PATIENCE, look_up, offsets},
 };
@@ -28,8 +29,8 @@ impl Link {
 
     /// Asks with a consumer that never joins the group, so the answer covers every instance.
     pub async fn reading(&self) -> Result<BTreeMap<String, Reading>> {
-        let member = Member::new(&self.cluster, uuid::Uuid::new_v4()).await?;
-        let layout = self.surveyor.layout().borrow().clone();
+        let member = Member::new(&self.cluster, Membership::default()).await?;
+        let layout = self.watcher.layout().borrow().clone();
         let mut topics = BTreeMap::new();
         for source in &self.sources {
             let name = source.name.clone();

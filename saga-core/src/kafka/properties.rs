@@ -36,7 +36,6 @@ const CONSUMER: &[(&str, &str)] = &[
     // After a fetch that brings this many, the next waits for the backoff, and so brings more.
     // A fetch costs the broker much the same however little it holds.
     ("queued.min.messages", "8"),
-    ("queued.max.messages.kbytes", "2048"),
     // A broker's largest batch by default. One above this is sent only once the partitions before
     // it in the request have nothing, which under steady traffic may be never.
     ("max.partition.fetch.bytes", "1048588"),
@@ -45,6 +44,13 @@ const CONSUMER: &[(&str, &str)] = &[
     ("fetch.wait.max.ms", "250"),
     ("fetch.error.backoff.ms", "100"),
 ];
+
+/// The property that limits what a consumer fetches ahead, and its default for a whole instance.
+const PREFETCH: &str = "queued.max.messages.kbytes";
+const PREFETCH_KB: usize = 2_048;
+/// librdkafka also limits each fetch to the prefetch. A member's share stays above a broker's
+/// largest batch, so that such a batch fits into a fetch beside the other partitions' records.
+const MIN_PREFETCH_KB: usize = 1_280;
 
 /// A property, the spellings of its only value, and why no other will do.
 const FIXED: &[(&str, &[&str], &str)] = &[
@@ -159,20 +165,44 @@ pub(super) fn producer(kafka: &Kafka, service: &str) -> ClientConfig {
     config(kafka, &[PRODUCER, &own])
 }
 
-pub(super) fn consumer(kafka: &Kafka, service: &str, instance: Uuid) -> ClientConfig {
-    // After an outage the broker still lists this member, and would make a stranger wait for its
-    // session to run out. A static member takes its own place at once.
-    let instance = instance.to_string();
+/// Says which of an instance's group members a consumer is. The default suits a consumer that
+/// only asks questions and never joins the group.
+#[derive(Default)]
+pub(super) struct Membership {
+    /// The instance's id in the group, unless the application sets `group.instance.id`.
+    pub instance: Uuid,
+    /// The name in Kafka of the topic that this member reads.
+    pub topic: String,
+    /// How many members the instance has.
+    pub members: usize,
+}
+
+pub(super) fn consumer(kafka: &Kafka, service: &str, membership: &Membership) -> ClientConfig {
     let group = kafka.group_name(service);
     let own = [
         ("bootstrap.servers", &*kafka.brokers),
         ("client.id", service),
         ("group.id", &group),
-        ("group.instance.id", &instance),
     ];
     let mut config = config(kafka, &[CONSUMER, &own]);
-    if config.get("group.instance.id") == Some("") {
+
+    // After an outage the broker still lists this member, and would make a stranger wait for its
+    // session to run out. A static member takes its own place at once.
+    let instance = config.get("group.instance.id");
+    let instance = instance.map_or_else(|| membership.instance.to_string(), str::to_owned);
+    if instance.is_empty() {
         config.remove("group.instance.id");
+    } else {
+        config.set(
+            "group.instance.id",
+            format!("{instance}-{}", membership.topic),
+        );
+    }
+
+    let given = config.get(PREFETCH).map(|kb| kb.trim().parse());
+    if let Ok(total) = given.unwrap_or(Ok(PREFETCH_KB)) {
+        let share = total / membership.members.max(1);
+        config.set(PREFETCH, share.max(total.min(MIN_PREFETCH_KB)).to_string());
     }
     config
 }
@@ -245,7 +275,7 @@ pub(super) fn check(kafka: &Kafka) -> Result<()> {
     offline(producer(kafka, "check"))
         .create::<BaseProducer>()
         .map_err(explain)?;
-    offline(consumer(kafka, "check", Uuid::nil()))
+    offline(consumer(kafka, "check", &Membership::default()))
         .create::<BaseConsumer>()
         .map_err(explain)?;
     Ok(())

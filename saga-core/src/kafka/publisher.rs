@@ -6,7 +6,7 @@ use futures_util::future::BoxFuture;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio::time::{Instant, timeout_at};
 
-use super::{context::Cluster, layout::Surveyor, properties::MESSAGE_TIMEOUT_MS};
+use super::{context::Cluster, layout::TopicWatcher, properties::MESSAGE_TIMEOUT_MS};
 use crate::{
     event::Envelope,
     relay::{PublishError, Publisher},
@@ -17,12 +17,12 @@ const DEADLINE: Duration = Duration::from_millis(MESSAGE_TIMEOUT_MS + 1_500);
 
 type Outcome = Result<(), PublishError>;
 
-pub(super) struct Outlet {
+pub(super) struct KafkaPublisher {
     pub cluster: Arc<Cluster>,
-    pub surveyor: Arc<Surveyor>,
+    pub watcher: Arc<TopicWatcher>,
 }
 
-impl Publisher for Outlet {
+impl Publisher for KafkaPublisher {
     fn publish<'a>(
         &'a self,
         topic: &'a str,
@@ -48,7 +48,7 @@ impl Publisher for Outlet {
     }
 }
 
-impl Outlet {
+impl KafkaPublisher {
     /// Finds the outcomes that are missing. An error stands for all that are missing then.
     async fn send(
         &self,
@@ -61,7 +61,7 @@ impl Outlet {
             .kafka
             .topic_name(topic)
             .map_err(|error| error.to_string())?;
-        let producer = self.surveyor.producer_for(&name).await?;
+        let producer = self.watcher.producer_for(&name).await?;
         let mut groups: Vec<Vec<usize>> = vec![
             (0..events.len())
                 .filter(|index| outcomes[*index].is_none())
@@ -92,7 +92,7 @@ impl Outlet {
                 });
             }
             if failed {
-                self.surveyor.look_again();
+                self.watcher.look_again();
             }
             // Halve them until each is accepted or stands alone. The small ones go first.
             doubtful.sort_by_key(|index| events[*index].data.len());

@@ -1,18 +1,31 @@
-//! Keeps a consumer running: makes a new one when the topics change or the old one fails.
+//! Keeps one group member running for each topic, and makes new members when a topic changes or
+//! one of them fails.
+//!
+//! The `cooperative-sticky` assignor evens out each member's total number of partitions. A member
+//! that subscribed to several topics could therefore get all of one topic and none of another, and
+//! its instance would do all of a step's work. When every member reads a single topic, its total
+//! is its share of that topic.
 
 use std::{collections::BTreeMap, convert::Infallible, future::pending, sync::Arc, time::Duration};
 
 use anyhow::Result;
+use futures_util::future::{select_all, try_join_all};
 use sqlx::PgPool;
 use tokio::{
-    sync::watch,
+    sync::{Mutex, watch},
     time::{Instant, sleep, sleep_until, timeout},
 };
 use uuid::Uuid;
 
 use super::{
-    admin::Shape, context::Cluster, layout::Layout, session::Session, start::StartNeeded,
-    status::Fault,
+    admin::Shape,
+    context::Cluster,
+    layout::Layout,
+    member::Member,
+    properties::Membership,
+    session::{self, Feed, Session},
+    start::StartNeeded,
+    status::KafkaProblem,
 };
 use crate::{engine::Engine, wire::Decoder};
 
@@ -36,34 +49,49 @@ pub(super) struct Reader<'a> {
     pub sources: &'a [Source],
     pub engine: Arc<Engine>,
     pub pool: PgPool,
+    /// Members line up on this lock to wait for room in the engine.
+    waiting_for_room: Mutex<()>,
 }
 
-impl Reader<'_> {
-    /// Reads until it is dropped. The session is left in `slot`, for the caller to close.
-    pub async fn read<'a>(
+impl<'a> Reader<'a> {
+    pub fn new(
+        cluster: &'a Arc<Cluster>,
+        sources: &'a [Source],
+        engine: Arc<Engine>,
+        pool: PgPool,
+    ) -> Self {
+        Self {
+            cluster,
+            sources,
+            engine,
+            pool,
+            waiting_for_room: Mutex::new(()),
+        }
+    }
+
+    /// Reads until it is dropped. The open sessions are left in `sessions` for the caller to close.
+    pub async fn read(
         &'a self,
         mut layout: watch::Receiver<Layout>,
-        slot: &mut Option<Session<'a>>,
+        sessions: &mut Vec<Session<'a>>,
     ) -> Result<Infallible> {
         self.declare().await;
         let (mut shapes, mut instance) = (Shapes::new(), Uuid::new_v4());
         loop {
-            if shapes.is_empty() {
+            while shapes.is_empty() {
                 shapes = self.changed(&mut layout, &shapes).await;
             }
             let opened = Instant::now();
             let reading = async {
-                slot.insert(Session::open(self, &shapes, instance).await?)
-                    .run()
-                    .await
+                *sessions = self.open(&shapes, instance).await?;
+                let running = sessions.iter_mut().map(|session| Box::pin(session.run()));
+                select_all(running).await.0
             };
             let end = tokio::select! {
                 Err(error) = reading => Err(error),
                 shapes = self.changed(&mut layout, &shapes) => Ok(shapes),
             };
-            if let Some(session) = slot.take() {
-                session.close().await;
-            }
+            session::close_all(sessions).await;
             match end {
                 Ok(new) => {
                     tracing::info!("joining the group again, since a topic has changed");
@@ -75,10 +103,41 @@ impl Reader<'_> {
                     // An outage can end this way: a commit that waited it out has no member id any more,
                     // and the broker fences the consumer for it.
                     let reason = format!("replacing the Kafka consumer: {error:#}");
-                    self.cluster.status.report(Fault::Consumer, reason);
+                    self.cluster.status.report(KafkaProblem::Consumer, reason);
                     sleep_until(opened + RETRY).await;
                 }
             }
+        }
+    }
+
+    /// Makes a session for each topic. The starts of all topics are decided before any session
+    /// runs, so a service that must be told where to start on one topic reads none.
+    async fn open(&'a self, shapes: &Shapes, instance: Uuid) -> Result<Vec<Session<'a>>> {
+        let exists = |source: &&Source| shapes.contains_key(&source.name);
+        let sources: Vec<_> = self.sources.iter().filter(exists).collect();
+        let members = try_join_all(sources.iter().map(|source| {
+            let membership = Membership {
+                instance,
+                topic: source.name.clone(),
+                members: shapes.len(),
+            };
+            Member::new(self.cluster, membership)
+        }));
+        let members = members.await?;
+        let starts = self.starts(&members[0], shapes).await?;
+        let session = |(source, member): (&'a Source, Member)| {
+            let feed = Feed::new(source, shapes[&source.name], starts[&source.name].clone());
+            Session::new(self, member, feed, shapes.len())
+        };
+        Ok(sources.into_iter().zip(members).map(session).collect())
+    }
+
+    /// Waits until the engine has room. Members get it in the order in which they asked, so a
+    /// backlog on one topic cannot keep the other topics out.
+    pub async fn room(&self) {
+        let _first_in_line = self.waiting_for_room.lock().await;
+        if !self.engine.has_room() {
+            self.engine.room().await;
         }
     }
 
@@ -110,7 +169,7 @@ impl Reader<'_> {
                 Ok(Ok(value)) => return value,
                 Ok(Err(error)) if !crate::is_outage(&error) => {
                     let reason = format!("cannot record the consumer's start: {error}");
-                    self.cluster.status.report(Fault::Consumer, reason);
+                    self.cluster.status.report(KafkaProblem::Consumer, reason);
                 }
                 _ => {}
             }

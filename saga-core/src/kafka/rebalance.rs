@@ -9,23 +9,15 @@ use tokio::time::{Instant, sleep, timeout};
 use super::{
     leases::{Lease, LeaseId},
     member::{self, Consumer, Rebalance},
-    session::{Feed, Session, TOPIC_ID},
+    session::{Session, TOPIC_ID},
     start::{self, PATIENCE},
-    status::Fault,
+    status::KafkaProblem,
 };
 use crate::store::topics;
 
 /// How long a revocation waits for work in flight, so that the next owner need not repeat it.
 const HANDOVER: Duration = Duration::from_secs(1);
 const REFUND_TIMEOUT: Duration = Duration::from_millis(500);
-
-/// What the consumer's thread needs of a [`Feed`].
-#[derive(Clone)]
-struct Origin {
-    name: String,
-    note: String,
-    start: Vec<i64>,
-}
 
 impl Session<'_> {
     pub(super) async fn rebalance(&mut self, rebalance: Rebalance) -> Result<()> {
@@ -36,15 +28,10 @@ impl Session<'_> {
     }
 
     async fn assign(&mut self, partitions: TopicPartitionList) -> Result<()> {
-        let origin = |feed: &Feed| Origin {
-            name: feed.source.name.clone(),
-            note: feed.note.clone(),
-            start: feed.start.clone(),
-        };
-        let feeds: Vec<_> = self.feeds.iter().map(origin).collect();
+        let (note, start) = (self.feed.note.clone(), self.feed.start.clone());
         let asking = self
             .member
-            .ask(move |consumer| position(consumer, partitions, &feeds));
+            .ask(move |consumer| position(consumer, partitions, &note, &start));
         let (partitions, leases) = asking.await.context("cannot find the group's offsets")?;
         tracing::debug!(?partitions, "partitions are assigned");
         let paused = self.paused;
@@ -60,7 +47,7 @@ impl Session<'_> {
         leases
             .into_iter()
             .for_each(|lease| self.leases.grant(lease));
-        self.reader.cluster.status.clear(Fault::Consumer);
+        self.reader.cluster.status.clear(KafkaProblem::Consumer);
         Ok(())
     }
 
@@ -69,7 +56,7 @@ impl Session<'_> {
         let ids = partitions
             .elements()
             .iter()
-            .filter_map(|one| Some(self.find(one.topic(), one.partition())?.0))
+            .filter_map(|one| self.leases.find(one.partition()))
             .collect();
         self.release(ids, HANDOVER).await;
         let revoking = self.member.call(move |consumer| {
@@ -101,11 +88,12 @@ impl Session<'_> {
     }
 }
 
-/// Finds where each new partition is read from. Blocks.
+/// Finds where each new partition is read from, given the `note` and `start` of its feed. Blocks.
 fn position(
     consumer: &Consumer,
     mut partitions: TopicPartitionList,
-    feeds: &[Origin],
+    note: &str,
+    start: &[i64],
 ) -> KafkaResult<(TopicPartitionList, Vec<Lease>)> {
     let mut leases = Vec::new();
     if partitions.count() == 0 {
@@ -114,14 +102,10 @@ fn position(
     let committed = consumer.committed_offsets(partitions.clone(), PATIENCE)?;
     // librdkafka takes an offset past the end back to the first record, which may be from before
     // the service's start.
-    let ends =
-        (feeds.iter().any(|feed| !feed.start.is_empty())).then(|| ends(consumer, &committed));
+    let ends = (!start.is_empty()).then(|| ends(consumer, &committed));
     let offsets = start::offsets(&committed)?;
     for (n, (entry, stored)) in committed.elements().iter().zip(offsets).enumerate() {
-        let Some(feed) = feeds.iter().position(|feed| feed.name == entry.topic()) else {
-            continue;
-        };
-        let (Origin { name, note, start }, partition) = (&feeds[feed], entry.partition());
+        let (name, partition) = (entry.topic(), entry.partition());
         // An offset from an earlier topic of this name would pass over records of this one.
         let stale = entry.metadata().starts_with(TOPIC_ID) && entry.metadata() != note;
         let end = ends.as_ref().and_then(|ends| ends[n]);
@@ -133,7 +117,6 @@ fn position(
             partitions.set_partition_offset(name, partition, offset)?;
         }
         leases.push(Lease {
-            feed,
             partition,
             settled,
             stored,

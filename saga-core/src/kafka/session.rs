@@ -1,21 +1,23 @@
-//! One consumer's life in its group: poll, hand over to the engine, store the offsets.
+//! One member's life in its group: it polls one topic, hands the records to the engine, and stores
+//! the offsets.
 
-use std::{convert::Infallible, mem, pin::pin, time::Duration};
+use std::{collections::BTreeMap, convert::Infallible, mem, pin::pin, time::Duration};
 
 use anyhow::{Result, bail};
+use futures_util::future::join_all;
 use metrics::Gauge;
 use rdkafka::{Message, consumer::Consumer as _};
 use tokio::time::{Instant, Interval, MissedTickBehavior, interval, timeout, timeout_at};
 use tokio_util::sync::CancellationToken;
-use uuid::Uuid;
 
 use super::{
-    batch::Batch,
-    leases::{Lease, LeaseId, Leases},
+    admin::Shape,
+    leases::{LeaseId, Leases},
     member::Member,
     native,
-    reader::{Reader, Shapes, Source},
-    status::Fault,
+    polled::{PartitionRecords, PolledRecords},
+    reader::{Reader, Source},
+    status::KafkaProblem,
 };
 use crate::{
     engine::Receipt,
@@ -42,62 +44,66 @@ pub(super) struct Feed<'a> {
     pub lag: Gauge,
 }
 
-pub(super) struct Session<'a> {
-    pub reader: &'a Reader<'a>,
-    pub member: Member,
-    pub feeds: Vec<Feed<'a>>,
-    pub leases: Leases<Receipt>,
-    pub paused: bool,
-    batch: Batch,
-    ticks: Interval,
-    last_tick: Instant,
-}
-
-impl<'a> Session<'a> {
-    pub async fn open(reader: &'a Reader<'a>, shapes: &Shapes, instance: Uuid) -> Result<Self> {
-        let member = Member::new(reader.cluster, instance).await?;
-        let starts = reader.starts(&member, shapes).await?;
-        let feed = |source: &'a Source| {
-            Some(Feed {
-                source,
-                note: format!("{TOPIC_ID}{:032x}", shapes.get(&source.name)?.id),
-                start: starts.get(&source.name)?.clone(),
-                lag: metrics::gauge!("saga_consumer_lag", "topic" => source.topic.clone()),
-            })
-        };
+impl<'a> Feed<'a> {
+    pub fn new(source: &'a Source, shape: Shape, start: Vec<i64>) -> Self {
         metrics::describe_gauge!(
             "saga_consumer_lag",
             "Records in this instance's partitions that are not yet handled or stored"
         );
-        let feeds = reader.sources.iter().filter_map(feed).collect();
-        let subscribing = member.call(move |consumer| {
-            consumer.subscribe(&starts.keys().map(String::as_str).collect::<Vec<_>>())
-        });
-        subscribing.await?;
+        Self {
+            source,
+            note: format!("{TOPIC_ID}{:032x}", shape.id),
+            start,
+            lag: metrics::gauge!("saga_consumer_lag", "topic" => source.topic.clone()),
+        }
+    }
+}
+
+pub(super) struct Session<'a> {
+    pub reader: &'a Reader<'a>,
+    pub member: Member,
+    pub feed: Feed<'a>,
+    pub leases: Leases<Receipt>,
+    pub paused: bool,
+    /// How many members the instance has, including this one.
+    members: usize,
+    polled: PolledRecords,
+    ticks: Interval,
+    last_tick: Instant,
+}
+
+/// Closes the sessions at the same time, so that many take no longer than one.
+pub(super) async fn close_all(sessions: &mut Vec<Session<'_>>) {
+    join_all(sessions.drain(..).map(Session::close)).await;
+}
+
+impl<'a> Session<'a> {
+    pub fn new(reader: &'a Reader<'a>, member: Member, feed: Feed<'a>, members: usize) -> Self {
         let mut ticks = interval(TICK);
         ticks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        let (leases, batch, last_tick) = (Leases::new(), Batch::default(), Instant::now());
-        Ok(Self {
+        Self {
             reader,
             member,
-            feeds,
-            leases,
+            feed,
+            leases: Leases::new(),
             paused: false,
-            batch,
+            members,
+            polled: PolledRecords::default(),
             ticks,
-            last_tick,
-        })
+            last_tick: Instant::now(),
+        }
     }
 
-    /// Reads until the consumer fails. If this is dropped, the session must be closed.
+    /// Joins the group and reads until the consumer fails. If this is dropped, the session must be
+    /// closed.
     pub async fn run(&mut self) -> Result<Infallible> {
-        let engine = &self.reader.engine;
+        let topic = self.feed.source.name.clone();
+        self.member
+            .call(move |consumer| consumer.subscribe(&[&topic]))
+            .await?;
         loop {
-            if !engine.has_room() {
-                self.wait_for(engine.room()).await?;
-            }
             self.poll().await?;
-            if self.batch.runs.is_empty() {
+            if self.polled.partitions.is_empty() {
                 self.pass_markers();
             } else {
                 self.hand_over().await?;
@@ -107,7 +113,7 @@ impl<'a> Session<'a> {
     }
 
     /// Commits what is settled and leaves the group, as far as it gets in two seconds.
-    pub async fn close(mut self) {
+    async fn close(mut self) {
         let deadline = Instant::now() + CLOSING;
         self.release(self.leases.held.keys().copied().collect(), Duration::ZERO)
             .await;
@@ -115,7 +121,7 @@ impl<'a> Session<'a> {
         let _ = timeout_at(deadline, self.member.leave()).await;
     }
 
-    /// Takes what has arrived into the batch, and does what else is due.
+    /// Takes the records that have arrived, answers rebalances, and stores the offsets when due.
     async fn poll(&mut self) -> Result<()> {
         self.drain();
         while let Some(rebalance) = self.member.rebalance() {
@@ -134,38 +140,27 @@ impl<'a> Session<'a> {
 
     fn drain(&mut self) {
         let mut last = None;
-        while !self.batch.is_full() {
+        while !self.polled.is_full(self.members) {
             // The context has heard of any error.
             let Some(Ok(message)) = self.member.consumer.poll(Duration::ZERO) else {
                 break;
             };
-            let place = (message.topic_ptr(), message.partition());
-            if last.is_none_or(|(known, _)| known != place) {
-                last = self
-                    .find(message.topic(), message.partition())
-                    .map(|lease| (place, lease));
+            let partition = message.partition();
+            if last.is_none_or(|(known, _)| known != partition) {
+                last = self.leases.find(partition).map(|lease| (partition, lease));
             }
-            if let Some((_, (lease, source))) = last {
-                self.batch.add(lease, source, &message);
+            if let Some((_, lease)) = last {
+                self.polled.add(lease, self.feed.source, &message);
             }
         }
         if last.is_some() {
-            self.reader.cluster.status.clear(Fault::Consumer);
+            self.reader.cluster.status.clear(KafkaProblem::Consumer);
         }
-    }
-
-    pub fn feed(&self, name: &str) -> Option<usize> {
-        self.feeds.iter().position(|feed| feed.source.name == name)
-    }
-
-    pub fn find(&self, name: &str, partition: i32) -> Option<(LeaseId, &'a Source)> {
-        let feed = self.feed(name)?;
-        Some((self.leases.find(feed, partition)?, self.feeds[feed].source))
     }
 
     /// Waits until there may be something to do.
     async fn idle(&mut self) {
-        if native::has_events(self.member.consumer.client()) && !self.batch.is_full() {
+        if native::has_events(self.member.consumer.client()) && !self.polled.is_full(self.members) {
             return tokio::task::yield_now().await;
         }
         tokio::select! {
@@ -175,32 +170,53 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Gives the polled records to the engine. Each partition gets a receipt of its own, so an
+    /// unfinished record holds back no other partition's offset. Nothing yields between two
+    /// partitions, so the engine can still put their records into one batch.
     async fn hand_over(&mut self) -> Result<()> {
-        let mut batch = mem::take(&mut self.batch);
-        self.count_starts(&batch).await?;
-        batch.mark_suspects(&mut self.leases);
-        let receipt = self
-            .wait_for(self.reader.engine.deliver(&mut batch.records))
-            .await?;
-        self.leases.delivered(receipt, batch.runs);
+        let mut partitions = mem::take(&mut self.polled).partitions;
+        // A member waits with its records in hand, so it can use its turn even if it has paused.
+        self.wait_for(self.reader.room()).await?;
+        self.count_starts(&partitions).await?;
+        // The records of a partition that was revoked meanwhile are left to its next owner.
+        partitions.retain(|id, polled| {
+            let lease = self.leases.held.get_mut(id);
+            lease
+                .map(|lease| polled.mark_suspects(&mut lease.suspects))
+                .is_some()
+        });
+        let engine = &self.reader.engine;
+        let delivering = async {
+            let mut receipts = Vec::with_capacity(partitions.len());
+            for (id, mut polled) in partitions {
+                let receipt = engine.deliver(&mut polled.records).await;
+                receipts.push((id, receipt, polled.next_offset));
+            }
+            receipts
+        };
+        for (id, receipt, next_offset) in self.wait_for(delivering).await? {
+            self.leases.delivered(id, receipt, next_offset);
+        }
         Ok(())
     }
 
-    /// Counts a start for each partition whose first record is in `batch`, before that can kill
-    /// the process.
-    async fn count_starts(&mut self, batch: &Batch) -> Result<()> {
+    /// Counts a start for each partition whose first record is among these, before that record can
+    /// kill the process.
+    async fn count_starts(
+        &mut self,
+        partitions: &BTreeMap<LeaseId, PartitionRecords>,
+    ) -> Result<()> {
         let (mut ids, mut openings) = (Vec::new(), Vec::new());
-        for run in &batch.runs {
-            if let Some(lease @ Lease { opening: None, .. }) = self.leases.held.get(&run.lease)
-                && !ids.contains(&run.lease)
+        for (id, polled) in partitions {
+            if let Some(lease) = self.leases.held.get(id)
+                && lease.opening.is_none()
             {
-                let topic = self.feeds[lease.feed].source.name.clone();
                 openings.push(Opening {
-                    topic,
+                    topic: self.feed.source.name.clone(),
                     partition: lease.partition,
-                    offset: run.first,
+                    offset: polled.first_offset,
                 });
-                ids.push(run.lease);
+                ids.push(*id);
             }
         }
         if ids.is_empty() {

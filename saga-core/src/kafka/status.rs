@@ -34,9 +34,10 @@ impl fmt::Display for KafkaState {
     }
 }
 
-/// What can be wrong. Each explains those after it.
+/// What can be wrong with Kafka. A problem can cause those that are listed after it, so the state
+/// names the first one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Fault {
+pub(super) enum KafkaProblem {
     SignIn,
     Unreachable,
     Topics,
@@ -46,9 +47,9 @@ pub(super) enum Fault {
 pub(super) struct Status(Mutex<Inner>);
 
 struct Inner {
-    /// The state if there is no fault.
+    /// The state if there is no problem.
     base: KafkaState,
-    faults: BTreeMap<Fault, String>,
+    problems: BTreeMap<KafkaProblem, String>,
     last_answer: Option<Instant>,
     last_disconnect: Option<String>,
     last_warnings: BTreeMap<String, String>,
@@ -60,7 +61,7 @@ impl Status {
         let base = KafkaState::Connecting;
         Self(Mutex::new(Inner {
             base,
-            faults: BTreeMap::new(),
+            problems: BTreeMap::new(),
             last_answer: None,
             last_disconnect: None,
             last_warnings: BTreeMap::new(),
@@ -68,48 +69,48 @@ impl Status {
         }))
     }
 
-    /// For a caller that reports the faults itself.
+    /// For a caller that reports the problems itself.
     pub fn silent() -> Self {
         let status = Self::new();
         status.0.lock().logs = false;
         status
     }
 
-    pub fn has(&self, fault: Fault) -> bool {
-        self.0.lock().faults.contains_key(&fault)
+    pub fn has(&self, problem: KafkaProblem) -> bool {
+        self.0.lock().problems.contains_key(&problem)
     }
 
     pub fn state(&self) -> KafkaState {
         let inner = self.0.lock();
-        let reason = inner.faults.values().next().cloned();
+        let reason = inner.problems.values().next().cloned();
         reason.map_or_else(|| inner.base.clone(), |reason| KafkaState::Down { reason })
     }
 
     /// When Kafka last answered, unless something is wrong.
     pub fn answered(&self) -> Option<Instant> {
         let inner = self.0.lock();
-        inner.last_answer.filter(|_| inner.faults.is_empty())
+        inner.last_answer.filter(|_| inner.problems.is_empty())
     }
 
-    /// Logs the fault, unless it or its cause is known already.
-    pub fn report(&self, fault: Fault, reason: String) {
+    /// Logs the problem, unless it or its cause is known already.
+    pub fn report(&self, problem: KafkaProblem, reason: String) {
         let mut inner = self.0.lock();
         if inner
-            .faults
-            .range(..=fault.min(Fault::Unreachable))
+            .problems
+            .range(..=problem.min(KafkaProblem::Unreachable))
             .next()
             .is_none()
         {
-            // The text of a connection's fault differs with each attempt, and is not compared.
-            if inner.logs && inner.faults.get(&fault) != Some(&reason) {
+            // The text of a connection's problem differs with each attempt, and is not compared.
+            if inner.logs && inner.problems.get(&problem) != Some(&reason) {
                 tracing::warn!("{reason}");
             }
         }
-        inner.faults.insert(fault, reason);
+        inner.problems.insert(problem, reason);
     }
 
-    pub fn clear(&self, fault: Fault) {
-        self.0.lock().faults.remove(&fault);
+    pub fn clear(&self, problem: KafkaProblem) {
+        self.0.lock().problems.remove(&problem);
     }
 
     pub fn unused(&self) {
@@ -118,9 +119,11 @@ impl Status {
 
     pub fn reached(&self) {
         let mut inner = self.0.lock();
-        let faults = inner.faults.len();
-        inner.faults.retain(|fault, _| *fault > Fault::Unreachable);
-        if inner.faults.len() < faults || inner.base != KafkaState::Connected {
+        let problems = inner.problems.len();
+        inner
+            .problems
+            .retain(|problem, _| *problem > KafkaProblem::Unreachable);
+        if inner.problems.len() < problems || inner.base != KafkaState::Connected {
             tracing::info!("connected to Kafka");
         }
         inner.base = KafkaState::Connected;
@@ -139,7 +142,7 @@ impl Status {
 
     pub fn certificate_refused(&self, why: &str) {
         self.report(
-            Fault::SignIn,
+            KafkaProblem::SignIn,
             format!(
                 "cannot set up TLS with Kafka: {why}. Check the client's certificate: \
                  ssl.certificate.location and ssl.key.location"
@@ -162,7 +165,7 @@ impl Status {
             ""
         };
         self.report(
-            Fault::Unreachable,
+            KafkaProblem::Unreachable,
             format!("cannot reach Kafka at {brokers}: {why}{hint}"),
         );
     }

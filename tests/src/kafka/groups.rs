@@ -58,15 +58,27 @@ impl Topics {
 
     /// Sets the offsets of a stopped service, the same in each partition.
     pub fn set_offsets(&self, reader: Role, topic: &str, offset: i64) -> Result<()> {
-        let mut partitions = self.partitions(topic)?;
-        partitions.set_all_offsets(Offset::Offset(offset))?;
+        self.commit(reader, topic, &vec![offset; self.replicas(topic)?.len()])
+    }
+
+    /// Sets the offsets of a stopped service, by partition.
+    pub fn commit(&self, reader: Role, topic: &str, offsets: &[i64]) -> Result<()> {
+        let mut partitions = TopicPartitionList::new();
+        for (partition, offset) in (0..).zip(offsets) {
+            partitions.add_partition_offset(
+                &self.full(topic),
+                partition,
+                Offset::Offset(*offset),
+            )?;
+        }
         let consumer = self.client(&reader.to_string())?;
         eventually("an empty group", || {
             Ok(consumer.commit(&partitions, CommitMode::Sync)?)
         })
     }
 
-    /// Waits until a service's group is stable with `count` members, and returns their ids.
+    /// Waits until a service's group is stable with `count` members for each topic that it reads,
+    /// which is one for each instance. Returns the ids of all members.
     pub fn wait_for_members(&self, reader: Role, count: usize) -> Result<Vec<String>> {
         let client = self.client(READER)?;
         let name = self.full(&reader.to_string());
@@ -76,9 +88,16 @@ impl Topics {
                 .groups()
                 .iter()
                 .filter(|group| group.state() == "Stable");
-            let members = stable.flat_map(|group| group.members());
-            let mut ids: Vec<_> = members.map(|member| member.id().to_owned()).collect();
-            ensure!(ids.len() == count, "found {ids:?}");
+            let members: Vec<_> = stable.flat_map(|group| group.members()).collect();
+            let mut ids: Vec<_> = members.iter().map(|one| one.id().to_owned()).collect();
+            for writer in reader.others() {
+                let topic = self.full(&writer.topic());
+                // A member's metadata holds the names of the topics that it subscribes to.
+                let readers = members.iter().filter(|member| {
+                    String::from_utf8_lossy(member.metadata().unwrap_or_default()).contains(&topic)
+                });
+                ensure!(readers.count() == count, "found {ids:?}");
+            }
             ids.sort();
             Ok(ids)
         })

@@ -1,7 +1,7 @@
 use rdkafka::mocking::MockCluster;
 
 use super::*;
-use crate::kafka::{member::Member, rebalance::ends};
+use crate::kafka::{member::Member, properties::Membership, rebalance::ends};
 
 #[tokio::test]
 async fn a_partition_without_a_leader_hides_the_end_of_no_other() {
@@ -9,7 +9,9 @@ async fn a_partition_without_a_leader_hides_the_end_of_no_other() {
     cluster.create_topic("t", 3, 1).unwrap();
     cluster.partition_leader("t", 1, None).unwrap();
     let link = link(&Kafka::new(cluster.bootstrap_servers()), &["t"], &[]).unwrap();
-    let member = Member::new(&link.cluster, Uuid::new_v4()).await.unwrap();
+    let member = Member::new(&link.cluster, Membership::default())
+        .await
+        .unwrap();
     until("the two other ends are known", async || {
         let mut all = TopicPartitionList::new();
         all.add_partition_range("t", 0, 2);

@@ -2,6 +2,8 @@
 //! that a real broker will not give on demand.
 
 mod ends;
+mod group;
+mod members;
 mod publishing;
 mod reading;
 mod settings;
@@ -21,7 +23,7 @@ use rdkafka::{
 };
 use uuid::Uuid;
 
-use super::{Kafka, Link, Topics, batch};
+use super::{Kafka, Link, Topics, polled};
 use crate::{event::Envelope, wire};
 
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -112,7 +114,7 @@ fn fetch(kafka: &Kafka, partitions: i32, count: usize) -> Vec<(i32, Envelope)> {
             .unwrap();
         (
             message.partition(),
-            wire::read("t", &batch::copy(&message), None)
+            wire::read("t", &polled::copy(&message), None)
                 .unwrap()
                 .unwrap(),
         )

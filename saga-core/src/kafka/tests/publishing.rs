@@ -153,7 +153,7 @@ async fn the_producer_is_replaced_after_a_fatal_error() {
     cluster.create_topic("t", 1, 1).unwrap();
     let link = link(&Kafka::new(cluster.bootstrap_servers()), &[], &["t"]).unwrap();
     assert_eq!(publish(&link, "t", &[event("a")]).await, "a");
-    let first = link.surveyor.producer_for("t").await.unwrap();
+    let first = link.watcher.producer_for("t").await.unwrap();
 
     let fatal = RDKafkaRespErr::RD_KAFKA_RESP_ERR_OUT_OF_ORDER_SEQUENCE_NUMBER;
     cluster.request_errors(RDKafkaApiKey::Produce, &[fatal]);
@@ -186,7 +186,7 @@ async fn a_deleted_topic_is_created_again() {
     let link = link(&kafka, &[], &["t"]).unwrap();
     assert_eq!(publish(&link, "t", &[event("before")]).await, "a");
     let shape = || {
-        link.surveyor
+        link.watcher
             .layout()
             .borrow()
             .values()

@@ -11,13 +11,15 @@ use rdkafka::{
     message::OwnedHeaders,
     producer::{FutureProducer, Producer},
 };
+use tokio_util::sync::CancellationToken;
 
 use super::{
-    PATIENCE, admin, client, create, delete, until,
-    world::{World, ago, headers},
+    PATIENCE, admin, client, create, delete, event, until,
+    world::{World, ago, headers, headers_of, note},
 };
 use crate::{
     StartFrom,
+    event::Envelope,
     prelude::*,
     store::topics::{self, Opening},
 };
@@ -182,15 +184,15 @@ async fn a_consumer_that_is_fenced_is_replaced() {
     world.sees(&["before"]).await;
 
     // It takes the service's place, and is fenced in turn when the service is back.
+    let name = world.kafka.topic_name("t").unwrap();
     let twin: BaseConsumer = client(&world.kafka)
         .set("group.id", world.kafka.group_name("test"))
-        .set("group.instance.id", "twin")
+        .set("group.instance.id", format!("twin-{name}"))
         .set("partition.assignment.strategy", "cooperative-sticky")
         .set("heartbeat.interval.ms", "100")
         .set("enable.auto.commit", "false")
         .create()
         .unwrap();
-    let name = world.kafka.topic_name("t").unwrap();
     twin.subscribe(&[&name]).unwrap();
     until("the twin is fenced", async || {
         twin.poll(std::time::Duration::ZERO);
@@ -327,4 +329,45 @@ async fn unfinished_events_are_lag_and_are_not_committed() {
     })
     .await;
     until("none is behind", async || lag() == 0.0).await;
+}
+
+#[derive(Event, Serialize, Deserialize)]
+#[event(topic = "t")]
+struct Held {}
+
+#[handler(timeout = "5m")]
+async fn hold(_: Held, State(released): State<CancellationToken>, _: &mut Tx) {
+    released.cancelled().await;
+}
+
+#[tokio::test]
+async fn an_unfinished_event_holds_back_only_the_offset_of_its_own_partition() {
+    let world = World::with_partitions(2).await;
+    let held = Envelope {
+        name: "Held".into(),
+        ..event("held")
+    };
+    // These two wait in Kafka, so that one poll can bring both.
+    world.send_raw(headers_of(&held), 0, 0).await;
+    world.send("beside", 1, 0).await;
+    let released = CancellationToken::new();
+    let service = Service::new("test").handle::<note>().handle::<hold>();
+    let service = service.state(world.seen.clone()).state(released.clone());
+    let service = service.kafka(world.kafka.clone());
+    let _running = service.start(world.pool.clone()).await.unwrap();
+    world.sees(&["beside"]).await;
+    world.send("behind", 0, 0).await;
+    world.sees(&["beside", "behind"]).await;
+    world.send("later", 1, 0).await;
+    until("the other partition is committed", async || {
+        world.committed_on("t", 1) == Offset::Offset(2)
+    })
+    .await;
+    assert_eq!(world.committed_on("t", 0), Offset::Invalid);
+
+    released.cancel();
+    until("the held partition is committed", async || {
+        world.committed_on("t", 0) == Offset::Offset(2)
+    })
+    .await;
 }

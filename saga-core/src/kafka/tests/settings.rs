@@ -1,5 +1,8 @@
 use super::link;
-use crate::kafka::{Kafka, StartFrom, properties};
+use crate::kafka::{
+    Kafka, StartFrom,
+    properties::{self, Membership},
+};
 
 fn kafka() -> Kafka {
     Kafka::new("127.0.0.1:1")
@@ -124,7 +127,37 @@ fn the_largest_batch_fits_a_fetch_from_any_partition() {
         let native = config.create_native_config().unwrap();
         native.get(name).unwrap().parse::<usize>().unwrap()
     };
-    let consumer = properties::consumer(&kafka(), "service", uuid::Uuid::nil());
+    let consumer = properties::consumer(&kafka(), "service", &Membership::default());
     let producer = properties::producer(&kafka(), "service");
     assert!(bytes(consumer, "max.partition.fetch.bytes") >= bytes(producer, "message.max.bytes"));
+}
+
+/// A property of the member for the topic `t`, in an instance with this many members.
+fn of_member(kafka: &Kafka, members: usize, name: &str) -> Option<String> {
+    let membership = Membership {
+        topic: "t".into(),
+        members,
+        ..Membership::default()
+    };
+    let config = properties::consumer(kafka, "service", &membership);
+    config.get(name).map(str::to_owned)
+}
+
+#[test]
+fn a_members_static_id_ends_with_its_topic() {
+    let name = "group.instance.id";
+    let id = |kafka| of_member(&kafka, 2, name);
+    assert_eq!(id(kafka()).unwrap(), format!("{}-t", uuid::Uuid::nil()));
+    assert_eq!(id(kafka().property(name, "pod-0")).unwrap(), "pod-0-t");
+    assert_eq!(id(kafka().property(name, "")), None);
+}
+
+#[test]
+fn members_divide_the_prefetch_but_keep_room_for_the_largest_batch() {
+    let name = "queued.max.messages.kbytes";
+    let share = |kafka, members| of_member(&kafka, members, name).unwrap();
+    assert_eq!(share(kafka(), 1), "2048");
+    assert_eq!(share(kafka(), 4), "1280");
+    assert_eq!(share(kafka().property(name, "16000"), 4), "4000");
+    assert_eq!(share(kafka().property(name, "100"), 4), "100");
 }

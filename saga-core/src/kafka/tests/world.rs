@@ -13,7 +13,9 @@ use rdkafka::{
 use sqlx::{ConnectOptions, PgPool, postgres::PgConnectOptions};
 
 use super::{PATIENCE, client, create, event, kafka, setting, until};
-use crate::{Kafka, Running, StartFrom, prelude::*, store::testing::create_database, wire};
+use crate::{
+    Kafka, Running, StartFrom, event::Envelope, prelude::*, store::testing::create_database, wire,
+};
 
 #[derive(Event, Serialize, Deserialize)]
 #[event(topic = "t")]
@@ -23,7 +25,7 @@ pub struct Sold {}
 pub struct Seen(pub Arc<Mutex<Vec<String>>>);
 
 #[handler]
-async fn note(_: Sold, meta: Meta, State(seen): State<Seen>, tx: &mut Tx) -> Result<()> {
+pub async fn note(_: Sold, meta: Meta, State(seen): State<Seen>, tx: &mut Tx) -> Result<()> {
     // A test holds the handler up by taking this lock.
     sqlx::query("SELECT pg_advisory_xact_lock_shared(1)")
         .execute(tx)
@@ -32,7 +34,7 @@ async fn note(_: Sold, meta: Meta, State(seen): State<Seen>, tx: &mut Tx) -> Res
     Ok(())
 }
 
-/// A database of its own, and the topic `t` with one partition.
+/// A database of its own, and the topic `t`.
 pub struct World {
     pub kafka: Kafka,
     pub pool: PgPool,
@@ -41,12 +43,16 @@ pub struct World {
 
 impl World {
     pub async fn new() -> Self {
+        Self::with_partitions(1).await
+    }
+
+    pub async fn with_partitions(partitions: i32) -> Self {
         let server: PgConnectOptions = setting("SAGA_TEST_DATABASE_URL").parse().unwrap();
         // The testing kit sweeps such databases away once they are unused.
         let mut db = server.connect().await.unwrap();
         let name = create_database(&mut db).await.unwrap();
-        let kafka = kafka().partitions(1);
-        create(&kafka, 1, &[]).await;
+        let kafka = kafka().partitions(partitions);
+        create(&kafka, partitions, &[]).await;
         let pool = PgPool::connect_lazy_with(server.database(&name));
         Self {
             kafka,
@@ -101,23 +107,27 @@ impl World {
         assert_eq!(seen.len(), sagas.len(), "{seen:?}");
     }
 
-    /// The service's group, without joining it, and its first partition.
-    fn group(&self) -> (BaseConsumer, TopicPartitionList) {
+    /// The service's group, without joining it, and one partition.
+    fn group(&self, topic: &str, partition: i32) -> (BaseConsumer, TopicPartitionList) {
         let group = client(&self.kafka)
             .set("group.id", self.kafka.group_name("test"))
             .create();
         let mut list = TopicPartitionList::new();
-        list.add_partition(&self.kafka.topic_name("t").unwrap(), 0);
+        list.add_partition(&self.kafka.topic_name(topic).unwrap(), partition);
         (group.unwrap(), list)
     }
 
     pub fn committed(&self) -> Offset {
-        let (group, list) = self.group();
+        self.committed_on("t", 0)
+    }
+
+    pub fn committed_on(&self, topic: &str, partition: i32) -> Offset {
+        let (group, list) = self.group(topic, partition);
         group.committed_offsets(list, PATIENCE).unwrap().elements()[0].offset()
     }
 
     pub fn commit(&self, offset: i64, note: &str) {
-        let (group, mut list) = self.group();
+        let (group, mut list) = self.group("t", 0);
         list.set_all_offsets(Offset::Offset(offset)).unwrap();
         list.elements()[0].set_metadata(note);
         group.commit(&list, CommitMode::Sync).unwrap();
@@ -129,8 +139,12 @@ pub fn ago(minutes: i64) -> Timestamp {
 }
 
 pub fn headers(saga: &str) -> OwnedHeaders {
+    headers_of(&event(saga))
+}
+
+pub fn headers_of(event: &Envelope) -> OwnedHeaders {
     let mut headers = OwnedHeaders::new();
-    wire::encode(&event(saga), |key, value| {
+    wire::encode(event, |key, value| {
         headers = headers.clone().insert(Header {
             key,
             value: Some(value),
