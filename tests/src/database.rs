@@ -16,15 +16,22 @@ pub struct Database {
 }
 
 impl Database {
-    pub(crate) fn create(server_url: &str, name: String) -> Result<Self> {
+    /// Creates an empty database, which the caller must [remove](Self::remove).
+    pub fn create(server_url: &str, name: String) -> Result<Self> {
         let mut url = Url::parse(server_url).context("the database URL is not a URL")?;
         url.set_path(&name);
         Session::open(server_url)?.execute(&format!("create database {name}"))?;
         Ok(Self { url, name })
     }
 
-    pub(crate) fn remove(server_url: &str, name: &str) -> Result<()> {
+    /// Drops a database, whoever is connected to it.
+    pub fn remove(server_url: &str, name: &str) -> Result<()> {
         Session::open(server_url)?.execute(&format!("drop database if exists {name} with (force)"))
+    }
+
+    /// Its name.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// Its URL.
@@ -98,7 +105,8 @@ impl Database {
 pub struct Session(Option<PgConnection>);
 
 impl Session {
-    fn open(url: &str) -> Result<Self> {
+    /// Connects to the database at this URL.
+    pub fn open(url: &str) -> Result<Self> {
         let connection = run(PgConnection::connect(url)).context("cannot reach PostgreSQL")?;
         Ok(Self(Some(connection)))
     }
@@ -111,7 +119,7 @@ impl Session {
     pub fn execute(&mut self, sql: &str) -> Result<()> {
         let statements = sqlx::raw_sql(AssertSqlSafe(sql));
         run(statements.execute(self.connection()))
-            .context(sql.to_owned())
+            .with_context(|| format!("{sql:.2000}"))
             .map(drop)
     }
 }

@@ -65,6 +65,7 @@ pub struct Instance {
     pub role: Role,
     /// Its HTTP API, which has the same address after a restart.
     pub api: Api,
+    program: Option<PathBuf>,
     process: Option<Process>,
     settings: BTreeMap<String, String>,
     port: Port,
@@ -78,6 +79,7 @@ impl Instance {
         Ok(Self {
             role,
             api: Api::new(&format!("http://{}", port.address()))?,
+            program: None,
             process: None,
             settings: [("HTTP_ADDR".into(), port.address())].into(),
             port,
@@ -97,6 +99,12 @@ impl Instance {
         self
     }
 
+    /// Runs this program from the next start, in place of its role's.
+    pub fn use_program(&mut self, program: PathBuf) -> &mut Self {
+        self.program = Some(program);
+        self
+    }
+
     /// `127.0.0.1:PORT`.
     pub fn address(&self) -> String {
         self.port.address()
@@ -104,7 +112,8 @@ impl Instance {
 
     /// The command that starts it.
     pub fn command(&self) -> Result<Command> {
-        let mut command = Command::new(self.role.binary()?);
+        let program = self.program.clone();
+        let mut command = Command::new(program.map_or_else(|| self.role.binary(), Ok)?);
         // The developer's own variables describe some other shop.
         command.env_clear().envs(&self.settings);
         command.envs(env::var_os("LOG_LEVEL").map(|levels| ("LOG_LEVEL", levels)));
@@ -232,7 +241,10 @@ impl Instance {
 
 impl fmt::Display for Instance {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-svc on port {}", self.role, self.port)
+        match &self.program {
+            Some(program) => write!(f, "{} on port {}", program.display(), self.port),
+            None => write!(f, "{}-svc on port {}", self.role, self.port),
+        }
     }
 }
 

@@ -17,8 +17,18 @@ use crate::wait::{eventually, runtime};
 impl Topics {
     /// Creates a topic of one partition, with these settings.
     pub fn create(&self, topic: &str, settings: &[(&str, &str)]) -> Result<()> {
+        self.create_partitioned(topic, 1, settings)
+    }
+
+    /// Creates a topic of this many partitions, with these settings.
+    pub fn create_partitioned(
+        &self,
+        topic: &str,
+        partitions: i32,
+        settings: &[(&str, &str)],
+    ) -> Result<()> {
         let name = self.full(topic);
-        let mut new = NewTopic::new(&name, 1, TopicReplication::Fixed(1));
+        let mut new = NewTopic::new(&name, partitions, TopicReplication::Fixed(1));
         new.config = settings.to_vec();
         done(self.admin()?.create_topics([&new], &options()))
     }

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::KafkaError;
 use rdkafka::producer::{DeliveryFuture, FutureProducer, FutureRecord};
-use rdkafka::{ClientConfig, Offset, TopicPartitionList};
+use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList};
 
 use crate::instance::Role;
 use crate::wait::{PATIENCE, eventually, runtime};
@@ -57,6 +57,16 @@ impl Topics {
 
     /// Writes records in order, once the topic exists.
     pub fn write(&self, topic: &str, records: impl IntoIterator<Item = Record>) -> Result<()> {
+        self.write_to(topic, None, records)
+    }
+
+    /// Does the same, to one partition or else to that of each record's key.
+    pub fn write_to(
+        &self,
+        topic: &str,
+        partition: Option<i32>,
+        records: impl IntoIterator<Item = Record>,
+    ) -> Result<()> {
         eventually("a topic to write to", || self.replicas(topic))?;
         let producer: FutureProducer = (self.config())
             .set("partitioner", "murmur2_random")
@@ -71,7 +81,7 @@ impl Topics {
         for record in records {
             let sent = producer.send_result(FutureRecord {
                 topic: &topic,
-                partition: None,
+                partition,
                 payload: record.value.as_ref(),
                 key: record.key.as_ref(),
                 timestamp: record.timestamp,
@@ -90,16 +100,24 @@ impl Topics {
 
     /// All that a topic holds now, in order within each partition.
     pub fn read(&self, topic: &str) -> Result<Vec<Record>> {
+        Ok(self.read_partitions(topic)?.concat())
+    }
+
+    /// The same, by partition.
+    pub fn read_partitions(&self, topic: &str) -> Result<Vec<Vec<Record>>> {
         let mut unfinished = eventually("a topic to read", || self.replicas(topic))?.len();
         let consumer = self.consumer(READER)?;
         let mut assignment = TopicPartitionList::new();
         assignment.add_partition_range(&self.full(topic), 0, i32::try_from(unfinished)? - 1);
         assignment.set_all_offsets(Offset::Beginning)?;
         consumer.assign(&assignment)?;
-        let (mut records, mut finished, started) = (Vec::new(), HashSet::new(), Instant::now());
+        let mut records = vec![Vec::new(); unfinished];
+        let (mut finished, started) = (HashSet::new(), Instant::now());
         while unfinished > 0 {
             match consumer.poll(TIMEOUT) {
-                Some(Ok(message)) => records.push(Record::read(&message)),
+                Some(Ok(message)) => {
+                    records[usize::try_from(message.partition())?].push(Record::read(&message))
+                }
                 Some(Err(KafkaError::PartitionEOF(at))) if finished.insert(at) => unfinished -= 1,
                 other => ensure!(
                     started.elapsed() < PATIENCE,

@@ -1,6 +1,6 @@
 //! One customer's loop.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -42,6 +42,8 @@ pub(super) struct Market {
     pub plan: Plan,
     pub progress: Progress,
     pub failure: OnceLock<String>,
+    /// Whether a 500 is repeated as a 503 is, and not a failure.
+    pub repeats_server_errors: AtomicBool,
     fronts: Vec<Front>,
     next: AtomicU64,
     pace: Option<Mutex<Interval>>,
@@ -59,6 +61,7 @@ impl Market {
             plan,
             progress,
             failure,
+            repeats_server_errors: false.into(),
             fronts,
             next,
             pace,
@@ -132,7 +135,11 @@ impl Market {
         Ok(Receipt { number, ..receipt })
     }
 
-    /// Sends a request, with `key` as its idempotency key, until there is an answer other than 503.
+    fn repeats(&self, status: u16) -> bool {
+        status == 503 || status == 500 && self.repeats_server_errors.load(Relaxed)
+    }
+
+    /// Sends a request, with `key` as its idempotency key, until there is an answer to keep.
     async fn insist(&self, key: u64, request: impl Fn(&Front) -> Request) -> Result<Answer> {
         let (started, mut attempt) = (Instant::now(), 0);
         let timeout = Duration::from_secs(self.plan.wait) + SILENCE;
@@ -144,7 +151,7 @@ impl Market {
                 .call()
                 .await
             {
-                Ok(answer) if answer.status != 503 => return Ok(answer),
+                Ok(answer) if !self.repeats(answer.status) => return Ok(answer),
                 Ok(answer) => anyhow!(answer.text()),
                 Err(error) => error,
             };

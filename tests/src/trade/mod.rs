@@ -51,6 +51,11 @@ impl Trade {
         Ok(Self { market, clients })
     }
 
+    /// From now on, a client repeats a request that gets a 500, as it does one that gets a 503.
+    pub fn repeat_server_errors(&self) {
+        self.market.repeats_server_errors.store(true, Relaxed);
+    }
+
     /// Its counters.
     pub fn progress(&self) -> &Progress {
         &self.market.progress
