@@ -9,6 +9,7 @@ pub enum Program {
     Services,
     PlainShop,
     FlowShop,
+    JobShop,
     Watermill,
     Spring,
     Dbos,
@@ -18,11 +19,16 @@ impl Program {
     /// Its folder under `peers/`, unless it is built on this framework.
     pub fn peer(self) -> Option<&'static str> {
         match self {
-            Self::Services | Self::PlainShop | Self::FlowShop => None,
+            Self::Services | Self::PlainShop | Self::FlowShop | Self::JobShop => None,
             Self::Watermill => Some("watermill"),
             Self::Spring => Some("spring"),
             Self::Dbos => Some("dbos"),
         }
+    }
+
+    /// Whether it is a single service with a single database.
+    pub fn is_one_service(self) -> bool {
+        matches!(self, Self::FlowShop | Self::JobShop)
     }
 
     pub fn uses_kafka(self) -> bool {
@@ -31,12 +37,17 @@ impl Program {
 }
 
 /// Name, program, and the modifiers that the name stands for.
-const KNOWN: [(&str, Program, &[&str]); 11] = [
+const KNOWN: [(&str, Program, &[&str]); 16] = [
     ("saga", Program::Services, &[]),
     ("saga-1p", Program::Services, &["PARTITIONS=1"]),
     ("saga-plain", Program::PlainShop, &["BATCH=1"]),
     ("saga-batched", Program::PlainShop, &["BATCH=60"]),
     ("saga-flow", Program::FlowShop, &[]),
+    ("jobs-batch", Program::JobShop, &["KIND=batch"]),
+    ("jobs-plain", Program::JobShop, &["KIND=plain"]),
+    ("jobs-batched", Program::JobShop, &["KIND=batched"]),
+    ("jobs-flow", Program::JobShop, &["KIND=flow"]),
+    ("jobs-call", Program::JobShop, &["KIND=call"]),
     ("watermill", Program::Watermill, &["MODE=relay"]),
     (
         "watermill-latency",

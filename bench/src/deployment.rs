@@ -9,6 +9,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, bail, ensure};
+use nix::sys::signal::Signal;
 use stack::{Process, free_port};
 use url::Url;
 
@@ -22,6 +23,8 @@ use crate::{
 };
 
 const START: Duration = Duration::from_secs(180);
+const STOP: Duration = Duration::from_secs(60);
+const POLL: Duration = Duration::from_millis(20);
 /// The role of a process or database that holds all three services.
 const WHOLE: &str = "shop";
 
@@ -35,7 +38,17 @@ pub struct Deployment {
     pub databases: Vec<(&'static str, String)>,
     /// By the length of their SKUs. A ledger lasts from run to run, as opening one takes a while.
     pub ledgers: HashMap<usize, Ledger>,
-    children: Vec<(Process, PathBuf)>,
+    /// Starts the names of its topics.
+    pub topic_prefix: String,
+    children: Vec<Child>,
+    /// Every instance of every service.
+    endpoints: Vec<Endpoint>,
+}
+
+struct Child {
+    process: Process,
+    command: Command,
+    log: PathBuf,
 }
 
 impl Deployment {
@@ -69,7 +82,9 @@ impl Deployment {
             pids,
             databases: Vec::new(),
             ledgers: HashMap::new(),
+            topic_prefix: String::new(),
             children: Vec::new(),
+            endpoints,
         })
     }
 
@@ -81,7 +96,7 @@ impl Deployment {
         logs: &Path,
     ) -> Result<Self> {
         let prefix = format!("{}_{number}", servers.prefix);
-        let roles: &[&str] = if contender.program == Program::FlowShop {
+        let roles: &[&str] = if contender.program.is_one_service() {
             &[WHOLE]
         } else {
             &SERVICES
@@ -95,12 +110,9 @@ impl Deployment {
             urls.push(servers.create_database(database).await?);
         }
 
-        let Plan { commands, ports } = plan(
-            contender,
-            &urls,
-            servers.brokers.as_deref(),
-            &format!("{prefix}-"),
-        )?;
+        let topic_prefix = format!("{prefix}-");
+        let Plan { commands, ports } =
+            plan(contender, &urls, servers.brokers.as_deref(), &topic_prefix)?;
         let (mut pids, mut children) = (Vec::new(), Vec::new());
         for (n, (role, mut command)) in commands.into_iter().enumerate() {
             let base = contender.name.split('+').next().unwrap_or_default();
@@ -109,9 +121,13 @@ impl Deployment {
                 n % contender.instances + 1
             ));
             fs::write(&log, "")?;
-            let child = Process::spawn(&mut command, &log)?;
-            pids.push((role, child.pid()));
-            children.push((child, log));
+            let process = Process::spawn(&mut command, &log)?;
+            pids.push((role, process.pid()));
+            children.push(Child {
+                process,
+                command,
+                log,
+            });
         }
 
         let token = contender
@@ -134,18 +150,75 @@ impl Deployment {
             pids,
             databases,
             ledgers: HashMap::new(),
+            topic_prefix,
             children,
+            endpoints: ports
+                .iter()
+                .flatten()
+                .map(endpoint)
+                .collect::<Result<_>>()?,
         };
-        for port in ports.iter().flatten() {
-            deployment.wait_until_ready(&endpoint(port)?, logs).await?;
-        }
+        deployment.wait_until_ready().await?;
         if contender.history {
             deployment.store_history(servers).await?;
         }
         Ok(deployment)
     }
 
-    async fn wait_until_ready(&mut self, endpoint: &Endpoint, logs: &Path) -> Result<()> {
+    /// Sends a signal to every process, and waits until all have ended.
+    pub async fn stop(&mut self, signal: Signal) -> Result<()> {
+        self.ensure_alive()?;
+        for child in &self.children {
+            child.process.signal(signal)?;
+        }
+        let start = Instant::now();
+        for child in &mut self.children {
+            while child.process.exit_status()?.is_none() {
+                ensure!(
+                    start.elapsed() < STOP,
+                    "a process still runs {STOP:?} after {signal}"
+                );
+                tokio::time::sleep(POLL).await;
+            }
+        }
+        Ok(())
+    }
+
+    /// Sets an environment variable for the next start, or takes it away.
+    pub fn set(&mut self, name: &str, value: Option<&str>) {
+        for child in &mut self.children {
+            match value {
+                Some(value) => child.command.env(name, value),
+                None => child.command.env_remove(name),
+            };
+        }
+    }
+
+    /// Starts the stopped processes on the same ports, and waits until they are ready.
+    pub async fn start_again(&mut self) -> Result<()> {
+        for (child, (_, pid)) in self.children.iter_mut().zip(&mut self.pids) {
+            child.process = Process::spawn(&mut child.command, &child.log)?;
+            *pid = child.process.pid();
+        }
+        self.wait_until_ready().await
+    }
+
+    /// The name of a service's database, or of the only one.
+    pub fn database(&self, service: &str) -> Result<&str> {
+        let found = (self.databases.iter()).find(|(role, _)| [service, WHOLE].contains(role));
+        Ok(&found
+            .with_context(|| format!("{service} has no database"))?
+            .1)
+    }
+
+    async fn wait_until_ready(&mut self) -> Result<()> {
+        for endpoint in self.endpoints.clone() {
+            self.wait_for(&endpoint).await?;
+        }
+        Ok(())
+    }
+
+    async fn wait_for(&mut self, endpoint: &Endpoint) -> Result<()> {
         let (probe, mut connection, start) = (
             Request::get("/readyz".into()),
             endpoint.connection(),
@@ -158,18 +231,18 @@ impl Deployment {
             self.ensure_alive()?;
             ensure!(
                 start.elapsed() < START,
-                "not ready after {START:?}: see {}",
-                logs.display()
+                "not ready after {START:?}: see {} and the logs beside it",
+                self.children[0].log.display()
             );
-            tokio::time::sleep(Duration::from_millis(100)).await;
+            tokio::time::sleep(POLL).await;
         }
         Ok(())
     }
 
     pub fn ensure_alive(&mut self) -> Result<()> {
-        for (child, log) in &mut self.children {
-            if let Some(status) = child.exit_status()? {
-                let text = child.log();
+        for Child { process, log, .. } in &mut self.children {
+            if let Some(status) = process.exit_status()? {
+                let text = process.log();
                 bail!(
                     "a process ended ({status}): {:?} is the last line of {}",
                     text.lines().last().unwrap_or_default(),
@@ -226,9 +299,9 @@ fn plan(
             .map(|_| free_port())
             .collect::<Result<Vec<_>>>()
     };
-    let ports = match (program, instances()?) {
-        (Program::FlowShop, ports) => [ports.clone(), ports.clone(), ports],
-        (_, ports) => [ports, instances()?, instances()?],
+    let ports = match instances()? {
+        ports if program.is_one_service() => [ports.clone(), ports.clone(), ports],
+        ports => [ports, instances()?, instances()?],
     };
     if program == Program::Dbos {
         let list = format!("{},{},{}", ports[0][0], ports[1][0], ports[2][0]);
@@ -247,7 +320,7 @@ fn plan(
     }
     let mut commands = Vec::new();
     for ((service, database), ports) in SERVICES.into_iter().zip(databases).zip(&ports) {
-        let role = if program == Program::FlowShop {
+        let role = if program.is_one_service() {
             WHOLE
         } else {
             service

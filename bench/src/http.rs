@@ -12,6 +12,7 @@ use tokio::{
 use url::{Position, Url};
 
 const MAX_RESPONSE: usize = 4 << 20;
+const WAIT: &str = "Prefer: wait=10\r\n";
 
 #[derive(Clone)]
 pub struct Endpoint {
@@ -76,16 +77,23 @@ impl Request {
         }
     }
 
+    /// A POST that asks to be answered when its saga has ended.
     pub fn post(path: String, body: &str) -> Self {
         let length = body.len();
         let tail = format!(
-            "Prefer: wait=10\r\nContent-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}"
+            "{WAIT}Content-Type: application/json\r\nContent-Length: {length}\r\n\r\n{body}"
         );
         Self {
             method: "POST ",
             path,
             tail,
         }
+    }
+
+    /// The same request, to be answered at once.
+    pub fn without_waiting(self) -> Self {
+        let tail = self.tail.trim_start_matches(WAIT).into();
+        Self { tail, ..self }
     }
 }
 
@@ -128,6 +136,11 @@ impl Connection {
             );
         }
         Ok(body)
+    }
+
+    /// Sends the request, and returns the status of the answer, whatever it is.
+    pub async fn status(&mut self, request: &Request) -> Result<u16> {
+        Ok(self.exchange(request).await?.status)
     }
 
     pub async fn json<'a, T: Deserialize<'a>>(&'a mut self, request: &Request) -> Result<T> {

@@ -70,11 +70,11 @@ impl Ledger {
         Ok(ledger)
     }
 
-    fn sku(&self, n: usize) -> String {
+    pub fn sku(&self, n: usize) -> String {
         format!("{:-<1$}", format!("{}P{n:04}", self.tag), self.sku_length)
     }
 
-    fn customer(&self, n: usize) -> String {
+    pub fn customer(&self, n: usize) -> String {
         format!("{}U{n:04}", self.tag)
     }
 
@@ -87,15 +87,17 @@ impl Ledger {
 
     /// Books the first `placed` orders dealt from the deck.
     pub fn book(&mut self, deck: &[Order], placed: usize) {
-        for order in deck
-            .iter()
-            .cycle()
-            .take(placed)
-            .filter(|order| order.fate == Fate::Confirmed)
-        {
-            self.cents[order.customer] -= order.cents;
+        for order in deck.iter().cycle().take(placed) {
+            self.book_times(order, 1);
+        }
+    }
+
+    /// Books an order that was placed so many times.
+    pub fn book_times(&mut self, order: &Order, times: i64) {
+        if order.fate == Fate::Confirmed {
+            self.cents[order.customer] -= times * order.cents;
             for &(sku, quantity) in &order.lines {
-                self.stock[sku] -= quantity;
+                self.stock[sku] -= times * quantity;
             }
         }
     }

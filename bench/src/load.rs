@@ -19,7 +19,6 @@ use crate::{
 
 const MIN_LEAD_IN: Duration = Duration::from_secs(1);
 const MAX_LEAD_IN: Duration = Duration::from_secs(30);
-/// How long after the end of a run its last outcome may come.
 const DRAIN: Duration = Duration::from_secs(120);
 const POLL: Duration = Duration::from_millis(250);
 /// At a fixed rate, further orders wait for a connection, and that counts as latency.
@@ -31,6 +30,8 @@ pub struct Load<'a> {
     /// Orders are placed until `start + length`, and timed if they are due after `start`.
     start: Cell<Instant>,
     length: Duration,
+    /// How long after the end of a run its last outcome may come.
+    pub drain: Duration,
     pub placed: Cell<usize>,
     pub finished: Cell<u64>,
     /// In microseconds.
@@ -94,6 +95,7 @@ impl<'a> Load<'a> {
             requests,
             start: Cell::new(Instant::now() + MAX_LEAD_IN),
             length,
+            drain: DRAIN,
             placed: Cell::new(0),
             finished: Cell::new(0),
             latency,
@@ -134,9 +136,13 @@ impl<'a> Load<'a> {
                 Pace::PerSecond(rate) => self.on_schedule(connections, rate).await,
             }
         };
-        let Ok(result) = tokio::time::timeout_at((self.end() + DRAIN).into(), work).await else {
+        let Ok(result) = tokio::time::timeout_at((self.end() + self.drain).into(), work).await
+        else {
             let open = self.placed.get() as u64 - self.finished.get();
-            bail!("{open} orders had no outcome minutes after the run");
+            bail!(
+                "{open} orders had no outcome {:?} after the run",
+                self.drain
+            );
         };
         result
     }

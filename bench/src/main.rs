@@ -16,6 +16,7 @@ mod rounds;
 mod run;
 mod servers;
 mod timer;
+mod trouble;
 mod workload;
 
 use std::fs;
@@ -44,16 +45,24 @@ async fn main() -> Result<()> {
         .unwrap_or(programs::work_folder()?.join("results"));
     let logs = out.join("logs");
     fs::create_dir_all(&logs).with_context(|| format!("cannot create {}", logs.display()))?;
-    options.contenders.iter().try_for_each(programs::prepare)?;
+    let contenders = options.all_contenders()?;
+    contenders.iter().try_for_each(programs::prepare)?;
 
-    let mut servers = Servers::start(&options).await?;
+    let mut servers = Servers::start(&options, &contenders).await?;
     let mut report = Report::new(&options, servers.describe_postgres().await?);
     let (mut interrupt, mut terminate) = (
         signal(SignalKind::interrupt())?,
         signal(SignalKind::terminate())?,
     );
+    let measure = async {
+        if options.troubles.is_empty() {
+            rounds::compete(&options, &mut servers, &logs, &mut report).await
+        } else {
+            trouble::make(&options, &mut servers, &logs, &mut report).await
+        }
+    };
     let measured = tokio::select! {
-        measured = rounds::compete(&options, &mut servers, &logs, &mut report) => measured,
+        measured = measure => measured,
         _ = interrupt.recv() => Err(anyhow!("interrupted")),
         _ = terminate.recv() => Err(anyhow!("terminated")),
     };
@@ -62,15 +71,13 @@ async fn main() -> Result<()> {
         .await
         .context("cannot remove this run's databases and topics");
     // Workloads that ended are worth keeping, whatever came after.
-    if !report.workloads.is_empty() {
+    if !report.workloads.is_empty() || !report.troubles.is_empty() {
         println!("\n{}", report.write(&out)?);
-        eprintln!(
-            "Wrote results.md, results.json and results.svg to {}",
-            out.display()
-        );
+        eprintln!("Wrote the results to {}", out.display());
     }
     measured.and(closed)?;
     ensure!(report.void_runs() == 0, "void runs: {}", report.void_runs());
+    ensure!(report.failures() == 0, "failed runs: {}", report.failures());
     Ok(())
 }
 

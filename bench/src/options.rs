@@ -3,11 +3,12 @@
 use std::{collections::HashSet, path::PathBuf};
 
 use anyhow::{Result, ensure};
-use clap::{Parser, value_parser};
+use clap::{Parser, builder::ArgPredicate, value_parser};
 use url::Url;
 
 use crate::{
-    contender::Contender,
+    contender::{Contender, Program},
+    trouble::{Body, Prefer, Trouble},
     workload::{Rate, Workload},
 };
 
@@ -25,6 +26,27 @@ pub struct Options {
     #[arg(short, long, alias = "workload", value_delimiter = ',')]
     pub workloads: Vec<Workload>,
 
+    /// Instead, workloads that make trouble, each with contenders and goals of its own
+    #[arg(short, long, value_delimiter = ',')]
+    #[arg(conflicts_with_all = ["workloads", "rate", "rounds", "interval", "url"])]
+    pub troubles: Vec<Trouble>,
+
+    /// Gives the contenders their trouble one after another, not side by side
+    #[arg(long, requires = "troubles")]
+    pub in_turn: bool,
+
+    /// The longest wait for sagas to end after a trouble
+    #[arg(long, value_name = "SECONDS", default_value_t = 120, value_parser = value_parser!(u64).range(1..=DAY))]
+    pub patience: u64,
+
+    /// The sizes of order that overload is run with
+    #[arg(long, value_delimiter = ',', default_value = "small")]
+    pub body: Vec<Body>,
+
+    /// Whether overload's clients wait for the outcome. It is run with each
+    #[arg(long, value_delimiter = ',', default_value = "none")]
+    pub prefer: Vec<Prefer>,
+
     /// Adds the rate workload: orders a second (500), or a share of Watermill's busy median (80%)
     #[arg(long)]
     pub rate: Option<Rate>,
@@ -33,7 +55,8 @@ pub struct Options {
     #[arg(short, long, default_value_t = 3, value_parser = value_parser!(u32).range(1..=1_000))]
     pub rounds: u32,
 
-    /// Measured seconds in one run
+    /// Measured seconds in one run; 60 with --troubles
+    #[arg(default_value_if("troubles", ArgPredicate::IsPresent, "60"))]
     #[arg(short, long, default_value_t = 10, value_parser = value_parser!(u64).range(1..=DAY))]
     pub seconds: u64,
 
@@ -89,7 +112,7 @@ impl Options {
             matches!(self.url.len(), 0 | 1 | 3),
             "--url takes one URL, or three: order, inventory and payment"
         );
-        if self.contenders.is_empty() && self.url.is_empty() {
+        if self.contenders.is_empty() && self.url.is_empty() && self.troubles.is_empty() {
             self.contenders = ["saga", "watermill"]
                 .into_iter()
                 .map(str::parse)
@@ -98,6 +121,13 @@ impl Options {
         let mut names = HashSet::new();
         for Contender { name, .. } in &self.contenders {
             ensure!(names.insert(name), "the contender {name} is named twice");
+        }
+        if !self.troubles.is_empty() {
+            self.all_contenders()?;
+            return Ok(self);
+        }
+        for Contender { name, program, .. } in &self.contenders {
+            ensure!(*program != Program::JobShop, "{name} needs --troubles");
         }
         match self.rate {
             None if self.workloads.is_empty() => {
@@ -126,6 +156,15 @@ impl Options {
         self.workloads.dedup();
         Ok(self)
     }
+
+    /// Every contender that some workload will start.
+    pub fn all_contenders(&self) -> Result<Vec<Contender>> {
+        let mut all = self.contenders.clone();
+        for trouble in &self.troubles {
+            all.extend(trouble.contenders(&self.contenders)?);
+        }
+        Ok(all)
+    }
 }
 
 #[cfg(test)]
@@ -152,6 +191,9 @@ mod tests {
                 "--url http://localhost:1,http://localhost:2",
                 "one URL, or three",
             ),
+            ("jobs-plain", "needs --troubles"),
+            ("saga -t bad-data", "jobs-plain"),
+            ("watermill -t locked", "saga-plain"),
             ("--rounds 0", "--rounds"),
         ] {
             let error = settle(line).err().unwrap().to_string();

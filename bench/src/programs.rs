@@ -5,6 +5,7 @@ use std::{
     hash::{DefaultHasher, Hash, Hasher},
     path::{Path, PathBuf},
     process::Command,
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
 use anyhow::{Context, Result, ensure};
@@ -44,6 +45,9 @@ pub fn prepare(contender: &Contender) -> Result<()> {
     if contender.history {
         history()?;
     }
+    if contender.program == Program::JobShop {
+        build_job_shop()?;
+    }
     match contender.program.peer() {
         Some(peer) => build(peer),
         None => SERVICES
@@ -58,6 +62,7 @@ pub fn command(program: Program, service: &str) -> Result<Command> {
         (Some(peer), _) => Command::new(script(peer)),
         (None, Program::PlainShop) => sibling("plain-shop")?,
         (None, Program::FlowShop) => sibling("flow-shop")?,
+        (None, Program::JobShop) => sibling("job-shop")?,
         (None, _) => sibling(&format!("{service}-svc"))?,
     };
     command.env_clear().envs(
@@ -69,7 +74,7 @@ pub fn command(program: Program, service: &str) -> Result<Command> {
         command.env("OUT", build_folder(peer)?);
     }
     command.args(match program {
-        Program::Services | Program::FlowShop => None,
+        Program::Services | Program::FlowShop | Program::JobShop => None,
         Program::Dbos => Some("serve"),
         Program::PlainShop | Program::Watermill | Program::Spring => Some(service),
     });
@@ -84,6 +89,20 @@ fn sibling(name: &str) -> Result<Command> {
         path.display()
     );
     Ok(Command::new(path))
+}
+
+/// Few runs need this program, and it takes a minute to link, so it is built only for those.
+/// A debug build of the workspace has it already.
+fn build_job_shop() -> Result<()> {
+    static BUILT: AtomicBool = AtomicBool::new(cfg!(debug_assertions));
+    if BUILT.swap(true, Relaxed) {
+        return Ok(());
+    }
+    let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.args(["build", "--release", "--workspace", "--bin", "job-shop"]);
+    stack::step("Building job-shop", || {
+        stack::output(cargo.current_dir(source(""))).map(drop)
+    })
 }
 
 fn script(peer: &str) -> PathBuf {

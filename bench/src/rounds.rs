@@ -58,7 +58,7 @@ fn pace(workload: Workload, rate: Option<Rate>, report: &Report) -> Result<Pace>
 }
 
 /// Seconds for each contender. Those that use Kafka share what it needs beyond their own warm-ups.
-fn warm_seconds(options: &Options, programs: &[Option<Program>]) -> Vec<u64> {
+pub fn warm_seconds(options: &Options, programs: &[Option<Program>]) -> Vec<u64> {
     let own = |program: &Option<Program>| {
         if *program == Some(Program::Spring) {
             options.warm_spring

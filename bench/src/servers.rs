@@ -11,8 +11,10 @@ use rdkafka::{
 use sqlx::{AssertSqlSafe, Connection, PgConnection};
 use url::Url;
 
-use crate::{delay::Proxy, options::Options, proc};
+use crate::{contender::Contender, delay::Proxy, options::Options, proc};
 
+/// Tells the benchmark's own connections from a contender's.
+pub const APPLICATION: &str = "saga-bench";
 const DELAY: Duration = Duration::from_millis(1);
 const KAFKA_TIMEOUT: Duration = Duration::from_secs(15);
 const POSTGRES_SETTINGS: [(&str, &str); 3] = [
@@ -37,14 +39,14 @@ pub struct Servers {
 
 impl Servers {
     /// Starts those that the contenders need and the options do not give.
-    pub async fn start(options: &Options) -> Result<Self> {
+    pub async fn start(options: &Options, contenders: &[Contender]) -> Result<Self> {
         let mut servers = Self {
             prefix: format!("bench_{}", crate::unique_name()),
             postgres: options.postgres.clone(),
             brokers: options.kafka.clone(),
             ..Self::default()
         };
-        if servers.postgres.is_none() && !options.contenders.is_empty() {
+        if servers.postgres.is_none() && !contenders.is_empty() {
             let builder = POSTGRES_SETTINGS
                 .iter()
                 .fold(stack::Postgres::builder(), |builder, (name, value)| {
@@ -56,8 +58,7 @@ impl Servers {
         }
         if servers.brokers.is_some() {
             servers.topics().context("cannot reach --kafka")?;
-        } else if options
-            .contenders
+        } else if contenders
             .iter()
             .any(|contender| contender.program.uses_kafka())
         {
@@ -105,11 +106,13 @@ impl Servers {
             .await?)
     }
 
-    async fn connect(&self, database: Option<&str>) -> Result<PgConnection> {
+    pub async fn connect(&self, database: Option<&str>) -> Result<PgConnection> {
         let mut url = self.url()?;
         database
             .into_iter()
             .for_each(|database| url.set_path(database));
+        url.query_pairs_mut()
+            .append_pair("application_name", APPLICATION);
         PgConnection::connect(url.as_str())
             .await
             .context("cannot connect to PostgreSQL")

@@ -32,6 +32,8 @@ pub enum Workload {
     Long,
     /// 256 clients, orders of about 9 kB
     Large,
+    /// 16 clients, the largest orders that the shop takes: about 150 kB
+    Huge,
     /// 256 clients, 30% out of stock and 60% declined
     Failing,
     /// No orders: CPU at rest
@@ -73,6 +75,7 @@ impl Workload {
             Self::Rate => None,
             Self::Idle => Some(Pace::Clients(0)),
             Self::Calm => Some(Pace::PerSecond(200.0)),
+            Self::Huge => Some(Pace::Clients(16)),
             Self::Flood => Some(Pace::Clients(1_024)),
             Self::Busy | Self::Hot | Self::Long | Self::Large | Self::Failing => Some(Pace::BUSY),
         }
@@ -102,6 +105,11 @@ impl Workload {
             Self::Large => Shape {
                 lines: 100,
                 sku_length: 64,
+                ..usual
+            },
+            Self::Huge => Shape {
+                lines: 1_000,
+                sku_length: 128,
                 ..usual
             },
             Self::Failing => Shape {

@@ -1,6 +1,6 @@
 //! Tables that read as well in a terminal as on a page.
 
-use super::{Report, Table, number};
+use super::{Report, Table, TroubleTable, number};
 use crate::{figures::Figures, meter::Split, workload::Pace};
 
 const PARTS: [&str; 9] = [
@@ -65,6 +65,24 @@ pub fn render(report: &Report) -> String {
             }));
         }
     }
+    text.extend(report.troubles.iter().map(trouble));
+    text
+}
+
+fn trouble(table: &TroubleTable) -> String {
+    let mut columns: Vec<Column> = Vec::new();
+    for (name, _) in table.rows.iter().flat_map(|row| &row.figures) {
+        if columns.iter().all(|(heading, _)| heading != name) {
+            let values = table.rows.iter().map(|row| row.figure(name));
+            columns.push((name.clone(), values.collect()));
+        }
+    }
+    let labels = table.rows.iter().map(|row| row.contender.clone());
+    let grid = labelled_grid(labels.collect(), "contender", columns);
+    let mut text = format!("\n## {}\n{grid}\n", table.title);
+    for row in &table.rows {
+        text += &format!("- {}\n", escape(&row.verdict()));
+    }
     text
 }
 
@@ -116,13 +134,18 @@ fn speed(table: &Table) -> Vec<Column> {
     columns
 }
 
+fn grid(table: &Table, corner: &str, columns: Vec<Column>) -> String {
+    let labels = table.rows.iter().map(|row| row.label());
+    labelled_grid(labels.collect(), corner, columns)
+}
+
 /// Leaves out empty columns, and is itself empty if all are.
-fn grid(table: &Table, corner: &str, mut columns: Vec<Column>) -> String {
+fn labelled_grid(labels: Vec<String>, corner: &str, mut columns: Vec<Column>) -> String {
     columns.retain(|(_, values)| values.iter().any(Option::is_some));
     if columns.is_empty() {
         return String::new();
     }
-    let mut lines = vec![String::from("|"); table.rows.len() + 2];
+    let mut lines = vec![String::from("|"); labels.len() + 2];
     let mut add = |heading: &str, cells: Vec<String>, right: bool| {
         let cells: Vec<_> = [heading.to_owned()]
             .iter()
@@ -147,11 +170,7 @@ fn grid(table: &Table, corner: &str, mut columns: Vec<Column>) -> String {
             .zip(cells)
             .for_each(|(line, cell)| *line += &format!(" {cell} |"));
     };
-    add(
-        corner,
-        table.rows.iter().map(|row| row.label()).collect(),
-        false,
-    );
+    add(corner, labels, false);
     for (heading, values) in columns {
         add(
             &heading,

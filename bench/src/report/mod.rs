@@ -1,6 +1,7 @@
 //! The results, as JSON, Markdown and a chart.
 
 mod chart;
+mod findings;
 mod markdown;
 
 use std::{fs, path::Path};
@@ -8,6 +9,7 @@ use std::{fs, path::Path};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+pub use self::findings::{Findings, Goal, TroubleTable};
 use crate::{
     figures::Figures,
     options::Options,
@@ -26,6 +28,8 @@ pub struct Report {
     seconds: u64,
     seed: u64,
     pub workloads: Vec<Table>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub troubles: Vec<TroubleTable>,
 }
 
 #[derive(Serialize)]
@@ -115,6 +119,7 @@ impl Report {
             seconds: options.seconds,
             seed: options.seed,
             workloads: Vec::new(),
+            troubles: Vec::new(),
         }
     }
 
@@ -139,6 +144,12 @@ impl Report {
             .sum()
     }
 
+    /// The runs of a trouble that missed a goal or went wrong.
+    pub fn failures(&self) -> usize {
+        let rows = self.troubles.iter().flat_map(|table| &table.rows);
+        rows.filter(|row| !row.passed()).count()
+    }
+
     fn method(&self) -> String {
         let Self {
             rounds,
@@ -157,17 +168,25 @@ impl Report {
         } else {
             ""
         };
-        format!("Medians of {rounds} × {seconds} s, seed {seed}, {started}.{delay}{build}")
+        let runs = if self.troubles.is_empty() {
+            format!("Medians of {rounds} ×")
+        } else {
+            "Single runs of".into()
+        };
+        format!("{runs} {seconds} s, seed {seed}, {started}.{delay}{build}")
     }
 
-    /// Writes the three files, and returns the Markdown.
+    /// Writes the files, and returns the Markdown.
     pub fn write(&self, folder: &Path) -> Result<String> {
         let markdown = markdown::render(self);
-        for (name, text) in [
-            ("md", &markdown),
-            ("json", &serde_json::to_string_pretty(self)?),
-            ("svg", &chart::render(self)),
-        ] {
+        let mut files = vec![
+            ("md", markdown.clone()),
+            ("json", serde_json::to_string_pretty(self)?),
+        ];
+        if !self.workloads.is_empty() {
+            files.push(("svg", chart::render(self)));
+        }
+        for (name, text) in files {
             let path = folder.join("results").with_extension(name);
             fs::write(&path, text).with_context(|| format!("cannot write {}", path.display()))?;
         }
