@@ -3,8 +3,6 @@
 use fastrand::Rng;
 use serde::{Deserialize, Serialize};
 
-/// One receipt and one deposit come with this many orders.
-const ORDERS_PER_SUPPLY: u64 = 32;
 /// What an order asks for on average.
 const MEAN_ITEMS: u64 = 4;
 const MEAN_CENTS: u64 = 5_000;
@@ -90,12 +88,18 @@ impl Plan {
         }
     }
 
+    /// One receipt and one deposit come with this many orders. Each costs a transaction of its own
+    /// where orders share theirs, so a large trade gets fewer and larger supplies.
+    fn orders_per_supply(&self) -> u64 {
+        (self.names / 4).max(32)
+    }
+
     /// The first round supplies every name once, before any order.
     pub(super) fn supply(&self, turn: u64) -> Supply {
         let name = turn % self.names;
         // A quarter of the names get far less than is asked of them, so they run out all the time.
         let percent = if name.is_multiple_of(4) { 30 } else { 100 };
-        let share = |mean| ORDERS_PER_SUPPLY * mean * percent / 100;
+        let share = |mean| self.orders_per_supply() * mean * percent / 100;
         let (sku, customer) = (format!("P{name}"), format!("U{name}"));
         Supply {
             sku,
@@ -107,13 +111,13 @@ impl Plan {
 
     /// The supply that comes just before an order, if any.
     pub(super) fn turn_before(&self, number: u64) -> Option<u64> {
-        let turn = number / ORDERS_PER_SUPPLY;
-        (number.is_multiple_of(ORDERS_PER_SUPPLY) && turn >= self.names).then_some(turn)
+        let turn = number / self.orders_per_supply();
+        (number.is_multiple_of(self.orders_per_supply()) && turn >= self.names).then_some(turn)
     }
 
     /// How many supplies have been made once this many orders are placed.
     pub(super) fn turns(&self, orders: u64) -> u64 {
-        orders.div_ceil(ORDERS_PER_SUPPLY).max(self.names)
+        orders.div_ceil(self.orders_per_supply()).max(self.names)
     }
 }
 

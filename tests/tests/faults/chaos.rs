@@ -10,9 +10,10 @@ fn chaos(arguments: &str) -> Result<String> {
 
 #[test]
 fn the_books_match_after_a_storm() -> Result<()> {
-    let report = chaos("--seed 1 --orders 2000 --faults 11 --overlap 10 --clients 64")?;
+    // One fault comes alone, and then a storm has one of every kind.
+    let report = chaos("--seed 1 --orders 2000 --faults 14 --overlap 13 --clients 64")?;
     assert!(
-        report.contains("11 faults") && report.contains("match exactly"),
+        report.contains("14 faults") && report.contains("match exactly"),
         "{report}"
     );
     Ok(())

@@ -12,6 +12,8 @@ use crate::schedule::{Fault, Kind};
 
 /// Long enough not to hide a slow recovery, and short enough to pass in the worst storms.
 const DEADLINE: &str = "20s";
+/// Every trade has at least this many SKUs, and as many accounts.
+pub const FEWEST_NAMES: u64 = 8;
 
 pub struct Fleet {
     /// The direct instances, and those that reach both servers through proxies.
@@ -86,6 +88,15 @@ impl Fleet {
                 lasts();
                 instance.process()?.thaw()?;
             }
+            Kind::RollingRestart => {
+                for instance in &self.instances {
+                    let mut instance = instance.lock();
+                    instance.stop()?;
+                    instance.start()?;
+                }
+            }
+            Kind::LockRow => self.lock_row(fault)?,
+            Kind::AbsentStandby => self.await_absent_standby(fault)?,
             Kind::KillPostgres | Kind::RestartPostgres | Kind::FreezePostgres => {
                 let mut postgres = self.postgres.lock();
                 match fault.kind {
@@ -123,6 +134,34 @@ impl Fleet {
             }
         }
         may_resume()
+    }
+
+    /// Leaves a transaction open on a stock or account row that the trade wants.
+    fn lock_row(&self, fault: Fault) -> Result<()> {
+        let name = fault.victim as u64 / 2 % FEWEST_NAMES;
+        let (role, row) = match fault.victim % 2 {
+            0 => (Role::Inventory, format!("stock where sku = 'P{name}'")),
+            _ => (Role::Payment, format!("accounts where id = 'U{name}'")),
+        };
+        let lock = format!("begin; select from {row} for update");
+        // The server must be up to take the lock. After that, other faults may strike it.
+        let server_is_up = self.postgres.lock();
+        let _transaction = self.shop.db(role).hold(&lock)?;
+        drop(server_is_up);
+        sleep(fault.length);
+        Ok(())
+    }
+
+    /// Makes every commit wait for a synchronous standby that does not exist.
+    fn await_absent_standby(&self, fault: Fault) -> Result<()> {
+        let _server_is_up = self.postgres.lock();
+        // The connection is kept, because hanging commits may use up all the others.
+        let mut operator = (self.shop.db(Role::Order))
+            .hold("alter system set synchronous_standby_names = 'absent'")?;
+        operator.execute("select pg_reload_conf()")?;
+        sleep(fault.length);
+        operator.execute("alter system reset synchronous_standby_names")?;
+        operator.execute("select pg_reload_conf()")
     }
 
     /// Requires that no service has ended by itself or panicked.

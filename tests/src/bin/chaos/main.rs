@@ -16,7 +16,8 @@ use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use stack::{Kafka, Postgres};
 
 /// Trades over scarce stock and money while services, PostgreSQL and Kafka are killed, frozen and
-/// cut off. Then checks that every order has ended and that the books match exactly.
+/// cut off, rows are locked and commits hang. Then checks that every order has ended and that the
+/// books match exactly.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask chaos")]
 struct Options {

@@ -9,10 +9,13 @@ pub enum Kind {
     KillService,
     RestartService,
     FreezeService,
+    RollingRestart,
     KillPostgres,
     RestartPostgres,
     FreezePostgres,
     CutPostgres,
+    LockRow,
+    AbsentStandby,
     KillKafka,
     FreezeKafka,
     CutKafka,
@@ -20,14 +23,17 @@ pub enum Kind {
 
 /// Each kind, its weight in a storm, and its name. There are six services to strike, and each
 /// server takes one fault at a time.
-const KINDS: [(Kind, usize, &str); 10] = [
+const KINDS: [(Kind, usize, &str); 13] = [
     (Kind::KillService, 8, "service killed"),
     (Kind::RestartService, 3, "service restarted"),
     (Kind::FreezeService, 5, "service frozen"),
+    (Kind::RollingRestart, 1, "rolling restart"),
     (Kind::KillPostgres, 1, "PostgreSQL killed"),
     (Kind::RestartPostgres, 1, "PostgreSQL restarted"),
     (Kind::FreezePostgres, 2, "PostgreSQL frozen"),
     (Kind::CutPostgres, 4, "PostgreSQL cut off"),
+    (Kind::LockRow, 4, "row locked"),
+    (Kind::AbsentStandby, 2, "standby absent"),
     (Kind::KillKafka, 1, "Kafka killed"),
     (Kind::FreezeKafka, 2, "Kafka frozen"),
     (Kind::CutKafka, 2, "Kafka cut off"),
@@ -42,7 +48,7 @@ impl Kind {
 #[derive(Clone, Copy, Debug)]
 pub struct Fault {
     pub kind: Kind,
-    /// Picks the instance, broker or link.
+    /// Picks the instance, broker, link or row.
     pub victim: usize,
     /// A cut link swallows what is sent, rather than closing.
     pub silent: bool,

@@ -10,7 +10,7 @@ use e2e::{Plan, Progress, ProxiedKafka, Trade, together};
 use stack::{Postgres, step};
 
 use crate::Options;
-use crate::fleet::Fleet;
+use crate::fleet::{FEWEST_NAMES, Fleet};
 use crate::probe::Probe;
 use crate::report::Recoveries;
 use crate::schedule::{self, Fault};
@@ -31,7 +31,7 @@ pub fn weather(options: &Options, postgres: Postgres, kafka: ProxiedKafka) -> Re
 }
 
 fn trade(options: &Options, seed: u64, fleet: &Fleet) -> Result<()> {
-    let names = (options.orders / 2_000).clamp(8, 500);
+    let names = (options.orders / 2_000).clamp(FEWEST_NAMES, 500);
     let plan = Plan {
         seed,
         clients: options.clients.into(),
