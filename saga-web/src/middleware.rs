@@ -14,6 +14,9 @@ use tracing::Instrument;
 
 use crate::{Guard, Problem, probes, telemetry::REQUEST_SECONDS};
 
+/// The metric's label for a request that has matched no route.
+const NO_ROUTE: &str = "none";
+
 /// Puts `router` behind the guard. A path that it does not have is answered with `otherwise`.
 pub(crate) fn wrap(router: Router, guard: &Guard, otherwise: Problem) -> Router {
     let not_allowed = |method: Method| async move {
@@ -39,7 +42,7 @@ async fn around(State(guard): State<Arc<Guard>>, mut request: Request, next: Nex
     let route = request
         .extensions()
         .get()
-        .map_or("none", MatchedPath::as_str)
+        .map_or(NO_ROUTE, MatchedPath::as_str)
         .to_owned();
 
     let access = if guard.needs_token() && probes::is_open(&route) {
@@ -49,7 +52,7 @@ async fn around(State(guard): State<Arc<Guard>>, mut request: Request, next: Nex
         access.map(|access| _ = request.extensions_mut().insert(access))
     };
     let span = crate::otlp::request_span(method, &route, request.headers());
-    let mut response = match access {
+    let response = match access {
         Ok(()) => AssertUnwindSafe(next.run(request).instrument(span))
             .catch_unwind()
             .await
@@ -58,6 +61,16 @@ async fn around(State(guard): State<Arc<Guard>>, mut request: Request, next: Nex
             }),
         Err(problem) => problem.into_response(),
     };
+    finish(response, method, route, start)
+}
+
+/// Answers a request that the server refuses before it reaches a route.
+pub(crate) fn refuse(method: &Method, problem: Problem, start: Instant) -> Response {
+    let (method, route) = (method_label(method), NO_ROUTE.to_owned());
+    finish(problem.into_response(), method, route, start)
+}
+
+fn finish(mut response: Response, method: &'static str, route: String, start: Instant) -> Response {
     // Answers quote users' text, which a browser must never take for a page.
     let no_sniffing = HeaderValue::from_static("nosniff");
     response

@@ -6,7 +6,7 @@ use axum::{
     extract::{FromRequestParts, MatchedPath, RawPathParams},
     http::{HeaderMap, request::Parts},
 };
-use saga_core::{Event, Reply, Sagas, SubmitError};
+use saga_core::{Event, Reply, Sagas, SubmitError, spec::Emitted};
 use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 use sqlx::PgConnection;
@@ -41,12 +41,11 @@ impl IdempotencyKey {
         saga_id: &str,
         command: E,
     ) -> Result<Reply, Problem> {
-        let submit = async {
-            match self.0 {
-                Some(key) => sagas.submit_once(saga_id, &key.to_string(), command).await,
-                None => sagas.submit(saga_id, command).await,
-            }
-        };
+        let event = Emitted::of(&command).map_err(SubmitError::Invalid)?;
+        // Otherwise every waiting request would keep its data twice.
+        drop(command);
+        let key = self.0.map(|key| key.to_string());
+        let submit = sagas.submit_event(saga_id, key.as_deref(), event);
         let late = || format!("the command did not finish within {COMMAND_TIMEOUT:?}");
         let reply = tokio::time::timeout(COMMAND_TIMEOUT, submit).await;
         Ok(reply.unwrap_or_else(|_| Err(SubmitError::Unavailable(late())))?)

@@ -1,25 +1,18 @@
 use std::{fmt, marker::PhantomData};
 
 use axum::{
-    body::{Bytes, HttpBody},
+    body::Bytes,
     extract::{FromRequest, Request},
     http::{StatusCode, header},
     response::{IntoResponse, Response},
 };
-use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::{
     Deserialize, Deserializer, Serialize,
     de::{DeserializeOwned, IgnoredAny, MapAccess, Visitor, value::MapAccessDeserializer},
 };
 
-use crate::{
-    Problem,
-    limits::{CLIENT_TIMEOUT, MAX_BODY_BYTES},
-};
-
-/// So much of a body that is too large is read and dropped. Closing the connection on a client
-/// that is still sending would reset it before it has read why.
-const DRAINED_BYTES: usize = 8 * MAX_BODY_BYTES;
+use super::body;
+use crate::{Problem, limits::CLIENT_TIMEOUT};
 
 /// A JSON object as a request's body, or any JSON as an answer.
 ///
@@ -85,10 +78,6 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for Object<T> {
 }
 
 async fn read(request: Request) -> Result<Bytes, Problem> {
-    let too_large = || {
-        let detail = format!("the body is over the limit of {MAX_BODY_BYTES} bytes");
-        Problem::new(StatusCode::PAYLOAD_TOO_LARGE, detail)
-    };
     if request
         .headers()
         .get(header::CONTENT_ENCODING)
@@ -100,27 +89,17 @@ async fn read(request: Request) -> Result<Bytes, Problem> {
         );
         return Err(problem.field("Content-Encoding"));
     }
+    // This crate's server has received the body already. An application's own server has not.
     let mut body = request.into_body();
-    if body.size_hint().lower() > DRAINED_BYTES as u64 {
-        return Err(too_large());
-    }
     let read = async {
-        let read = Limited::new(&mut body, MAX_BODY_BYTES).collect().await;
-        let mut rest = Limited::new(body, DRAINED_BYTES);
-        while read.is_err() && matches!(rest.frame().await, Some(Ok(_))) {}
+        let read = body::receive(&mut body, |_| Ok(())).await;
+        if read.is_err() {
+            body::discard(&mut body).await;
+        }
         read
     };
-    match tokio::time::timeout(CLIENT_TIMEOUT, read).await {
-        Ok(Ok(body)) => Ok(body.to_bytes()),
-        Ok(Err(error)) if error.is::<LengthLimitError>() => Err(too_large()),
-        Ok(Err(error)) => Err(Problem::bad_request(format_args!(
-            "the body broke off: {error}"
-        ))),
-        Err(_) => Err(Problem::new(
-            StatusCode::REQUEST_TIMEOUT,
-            format_args!("the body did not arrive within the limit of {CLIENT_TIMEOUT:?}"),
-        )),
-    }
+    let read = tokio::time::timeout(CLIENT_TIMEOUT, read).await;
+    read.unwrap_or_else(|_| Err(body::too_slow()))
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T, Problem> {
@@ -181,6 +160,7 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+    use crate::limits::MAX_BODY_BYTES;
 
     #[derive(Debug, Deserialize)]
     #[serde(deny_unknown_fields)]

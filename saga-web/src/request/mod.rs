@@ -1,5 +1,6 @@
 //! Extractors whose refusals are problem documents that name the field.
 
+pub(crate) mod body;
 mod json;
 mod params;
 mod wait;

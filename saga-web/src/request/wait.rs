@@ -154,13 +154,13 @@ mod tests {
     #[test]
     fn one_request_too_many_is_refused_until_another_stops_waiting() {
         let waiters = Waiters::new(CancellationToken::new());
-        let mut seats: Vec<_> = (0..10_000).map(|_| waiters.seat().unwrap()).collect();
+        let mut seats: Vec<_> = (0..2_000).map(|_| waiters.seat().unwrap()).collect();
         let problem = waiters.seat().unwrap_err();
         assert_eq!(problem.status(), 503);
         assert!(
             problem
                 .detail()
-                .starts_with("Prefer: the limit of 10000 waiting")
+                .starts_with("Prefer: the limit of 2000 waiting")
         );
         seats.pop();
         assert!(waiters.seat().is_ok());
