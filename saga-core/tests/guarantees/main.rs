@@ -2,13 +2,19 @@
 
 #[path = "../../src/store/tests/database.rs"]
 mod database;
+mod kinds;
+mod observe;
 mod script;
 mod topics;
 mod world;
 
+mod admission;
 mod atomic;
+mod backlogs;
 mod backoff;
+mod bad_data;
 mod batches;
+mod busy_pool;
 mod calls;
 mod commands;
 mod crashes;
@@ -16,11 +22,19 @@ mod deploys;
 mod emit;
 mod instances;
 mod joins;
+mod locks;
 mod long_sagas;
 mod once;
 mod operators;
 mod outages;
 mod retention;
 mod retries;
+mod scaling;
+mod shared_events;
+mod statements;
+mod stops;
+mod suspects;
 mod timers;
 mod undo;
+mod wide_sagas;
+mod wrapped_errors;
