@@ -5,19 +5,27 @@ mod chaos;
 #[cfg(target_os = "linux")]
 mod clock;
 mod commits;
+mod connections;
 mod database;
+mod failing_commits;
+mod grace;
 mod history;
 mod instances;
 mod kafka_away;
+mod locked_rows;
 mod operators;
+#[cfg(target_os = "linux")]
+mod overload;
 mod pooler;
 mod rebalances;
 mod relay;
+mod server_log;
 mod settings;
 mod shutdown;
 mod stages;
 mod telemetry;
 mod unreadable;
+mod wrapped_outages;
 
 use anyhow::Result;
 use e2e::{Basket, Link, ProxiedKafka, Proxy, Role, Servers, Shop, until};
