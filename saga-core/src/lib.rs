@@ -16,7 +16,8 @@ extern crate self as saga_core;
 
 pub mod admin;
 mod admin_types;
-mod decide;
+mod delivery;
+mod dispatcher;
 mod engine;
 mod event;
 pub mod flow;
@@ -36,10 +37,12 @@ mod signals;
 mod store;
 mod telemetry;
 pub mod testing;
+mod transition;
 mod wire;
 
 pub use anyhow::{self, Result};
-pub use engine::{Ended, Reply, SubmitError};
+pub use delivery::{Reply, SubmitError};
+pub use engine::Ended;
 pub use event::{Cancel, Ending, Envelope, Event, Timer};
 #[doc(hidden)]
 pub use handler::glue as __private;

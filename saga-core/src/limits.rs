@@ -19,6 +19,12 @@ pub const MAX_DELAY: std::time::Duration = std::time::Duration::from_secs(36_525
 /// The most commands that wait in one instance for their handlers.
 pub const MAX_WAITING_COMMANDS: usize = 20_000;
 
+/// The most of those that are for one saga.
+pub const MAX_WAITING_COMMANDS_OF_SAGA: usize = 1_000;
+
+/// The most memory that they take together.
+pub const MAX_WAITING_COMMAND_BYTES: usize = 32 << 20;
+
 /// Checks an id or a name: 1 to [`MAX_ID_BYTES`] bytes, and no control characters.
 ///
 /// ```

@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use sqlx::PgPool;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    decide::micros,
-    store::{Pinned, heads, in_time, is_outage},
+    store::{Database, heads, in_time, is_outage},
+    transition::micros,
 };
 
 /// Sagas in one statement. Each takes a lock.
@@ -29,11 +28,11 @@ impl Pass {
     }
 }
 
-pub(crate) async fn run(pool: PgPool, retention: Duration) {
+pub(crate) async fn run(database: Database, retention: Duration) {
     let mut last = Pass::default();
     loop {
         sleep(last.rest(retention)).await;
-        last = pass(&pool, retention).await.unwrap_or_else(|error| {
+        last = pass(&database, retention).await.unwrap_or_else(|error| {
             if !is_outage(&error) {
                 tracing::error!(%error, "cannot purge old sagas");
             }
@@ -43,19 +42,19 @@ pub(crate) async fn run(pool: PgPool, retention: Duration) {
 }
 
 /// Purges all that is due.
-pub(crate) async fn pass(pool: &PgPool, retention: Duration) -> sqlx::Result<Pass> {
+pub(crate) async fn pass(database: &Database, retention: Duration) -> sqlx::Result<Pass> {
     let (mut cursor, mut pass) = (None, Pass::default());
     loop {
         let started = Instant::now();
-        let mut held = Pinned::acquire(pool).await?;
+        let mut connection = database.connection().await?;
         cursor = in_time(heads::purge(
-            held.db(),
+            &mut connection.db(),
             micros(retention),
             BATCH,
             cursor.as_ref(),
         ))
         .await?;
-        held.release().await?;
+        connection.release();
         let Some(cursor) = &cursor else {
             return Ok(pass);
         };

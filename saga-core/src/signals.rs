@@ -8,8 +8,8 @@ use tokio::{sync::Notify, time::Instant};
 /// How often the tables are polled for what another process or plain SQL has written.
 pub(crate) const POLL: Duration = Duration::from_millis(250);
 
-/// The patience of events that no saga waits for, so that they can go with others.
-pub(crate) const RIDE: Duration = Duration::from_millis(20);
+/// How long events that no saga waits for may be delayed, so that they can go with others.
+pub(crate) const GATHER: Duration = Duration::from_millis(20);
 
 #[derive(Default)]
 pub(crate) struct Signals {
@@ -21,12 +21,12 @@ pub(crate) struct Signals {
 }
 
 impl Signals {
-    /// This topic has new rows in the outbox. They can wait until `patience` after its last round.
-    pub fn publish(&self, topic: &str, patience: Duration) {
+    /// This topic has new rows in the outbox. They can wait until `max_delay` after its last round.
+    pub fn publish(&self, topic: &str, max_delay: Duration) {
         let mut known = self.topics.lock();
         match known.iter_mut().find(|(known, _)| known == topic) {
-            Some((_, least)) => *least = patience.min(*least),
-            None => known.push((topic.to_owned(), patience)),
+            Some((_, least)) => *least = max_delay.min(*least),
+            None => known.push((topic.to_owned(), max_delay)),
         }
         self.relay.notify_one();
     }

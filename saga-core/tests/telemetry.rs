@@ -91,7 +91,8 @@ async fn flows_whose_steps_share_a_name_have_metrics_of_their_own() -> Result<()
     let gauges = "SELECT string_agg(name || ' ' || label, ', ' ORDER BY name) FROM saga.gauges(0) WHERE label = 'undo:rent.pay'";
     assert_eq!(
         kit.db("shop").value::<String>(gauges).await,
-        "saga_dead_letters undo:rent.pay, saga_failing_compensation_oldest_seconds undo:rent.pay"
+        "saga_dead_letters undo:rent.pay, saga_failing_compensation_oldest_seconds undo:rent.pay, \
+         saga_locked_oldest_seconds undo:rent.pay"
     );
     Ok(())
 }

@@ -26,10 +26,8 @@ use crate::{
     telemetry,
 };
 
-/// After a signal, requests under way get this long, and then the engine gets that long.
-/// Together they stay under the 10 s after which Docker kills a container.
+/// After a signal, requests under way get this long. The engine stops after them.
 const REQUEST_GRACE: Duration = Duration::from_secs(3);
-const ENGINE_GRACE: Duration = Duration::from_secs(6);
 
 pub(crate) type Load =
     Box<dyn FnOnce(Service, PgPool, CancellationToken) -> LocalBoxFuture<'static, Result<Service>>>;
@@ -141,7 +139,8 @@ impl App {
         let pool = settings.pool()?;
         let service = service
             .retention(settings.retention)
-            .overdue_after(settings.overdue_after);
+            .overdue_after(settings.overdue_after)
+            .shutdown_grace(settings.shutdown_grace);
         let mut service = settings.add_kafka(service, || settings.kafka(self.kafka))?;
         let address = settings.http_addr;
         let listener = server::listen(address)
@@ -178,10 +177,7 @@ impl App {
         };
         let running = running?;
         let sagas = running.sagas();
-        tokio::spawn(idempotency::purge(
-            Db(sagas.pool().clone()),
-            settings.retention,
-        ));
+        tokio::spawn(idempotency::purge(Db(sagas.clone()), settings.retention));
         let routes = routes.with_state(AppState::new(sagas.clone(), stopping.clone()));
         let routes = routes.merge(crate::admin::routes(&sagas));
         let no_route =
@@ -195,15 +191,7 @@ impl App {
             stopping.cancelled().await;
             let _ = timeout(REQUEST_GRACE, server).await;
         };
-        let overdue = async {
-            stopping.cancelled().await;
-            tokio::time::sleep(REQUEST_GRACE + ENGINE_GRACE).await;
-            tracing::warn!("stopping with work under way, which will be done again");
-        };
-        tokio::select! {
-            result = running.run_until(answered) => result,
-            () = overdue => Ok(()),
-        }
+        running.run_until(answered).await
     }
 }
 

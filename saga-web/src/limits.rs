@@ -44,9 +44,6 @@ pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 /// is in use, so that slow clients cannot keep it from the others.
 pub const BUSY_CLIENT_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// How long a request waits for a database connection.
-pub const CONNECTION_TIMEOUT: Duration = Duration::from_secs(3);
-
 /// How long a request's own queries may take together.
 pub const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 

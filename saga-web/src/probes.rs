@@ -14,7 +14,7 @@ use serde::Serialize;
 use utoipa::ToSchema;
 use utoipa_axum::{router::OpenApiRouter, routes};
 
-use crate::{Json, limits::CONNECTION_TIMEOUT};
+use crate::Json;
 
 pub(crate) struct Probes {
     /// Set once the database is migrated.
@@ -50,29 +50,32 @@ async fn healthz() -> Json<Liveness> {
 
 #[derive(Serialize, ToSchema)]
 struct Readiness {
-    /// Whether the database is migrated and answers.
+    /// Whether the database is migrated and commits writes.
     ready: bool,
     /// `starting`, `up` or `down`.
     database: &'static str,
+    /// Why it is down.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schema(nullable = false)]
+    reason: Option<String>,
     /// `unused`, `connecting`, `connected`, `down` with the reason, or `unknown`.
     kafka: String,
 }
 
 /// Says whether the service can take requests. Kafka's state does not change the status.
 #[utoipa::path(get, path = "/readyz", responses(
-    (status = 200, description = "The database is migrated and answers.", body = Readiness),
+    (status = 200, description = "The database is migrated and commits writes.", body = Readiness),
     (status = 503, description = "It is not, or does not.", body = Readiness),
 ))]
 async fn readyz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
-    let (database, kafka) = match probes.sagas.get() {
-        None => ("starting", None),
-        Some(sagas) => match tokio::time::timeout(CONNECTION_TIMEOUT, sagas.health()).await {
-            Ok(health) => (
-                health.database.map_or("down", |()| "up"),
-                Some(health.kafka),
-            ),
-            Err(_) => ("down", None),
-        },
+    let (database, reason, kafka) = match probes.sagas.get() {
+        None => ("starting", None, None),
+        Some(sagas) => {
+            let health = sagas.health().await;
+            let reason = health.database.err();
+            let database = if reason.is_some() { "down" } else { "up" };
+            (database, reason, Some(health.kafka))
+        }
     };
     let kafka = kafka.map_or_else(|| "unknown".to_owned(), |state| state.to_string());
     let ready = database == "up";
@@ -88,6 +91,7 @@ async fn readyz(State(probes): State<Arc<Probes>>) -> impl IntoResponse {
         Json(Readiness {
             ready,
             database,
+            reason,
             kafka,
         }),
     )

@@ -109,11 +109,23 @@ impl Problem {
         Self::unavailable(format_args!("the database does not answer. {RETRY}"))
     }
 
+    /// For an error from around a route's own queries: a limit, a lost connection or the commit.
+    pub(crate) fn of_transaction(error: sqlx::Error) -> Self {
+        match error {
+            sqlx::Error::Io(limit) if limit.kind() == std::io::ErrorKind::TimedOut => {
+                Self::unavailable(format_args!("{limit}. {RETRY}"))
+            }
+            other => other.into(),
+        }
+    }
+
     pub(crate) fn key_reused() -> Self {
         Self::invalid("this key was already used here with another body")
             .field(crate::idempotency::HEADER)
     }
 }
+
+const QUERY_CANCELED: &str = "57014";
 
 const RETRY: &str = "A POST may still take effect: try again with the same Idempotency-Key";
 
@@ -152,6 +164,15 @@ impl From<sqlx::Error> for Problem {
 
 impl From<anyhow::Error> for Problem {
     fn from(error: anyhow::Error) -> Self {
+        let raised = |cause: &(dyn std::error::Error + 'static)| {
+            let error = cause.downcast_ref::<sqlx::Error>()?.as_database_error()?;
+            error.code().map(String::from)
+        };
+        if error.chain().find_map(raised).as_deref() == Some(QUERY_CANCELED) {
+            return Self::unavailable(format_args!(
+                "a query took too long, or waited for a lock. {RETRY}"
+            ));
+        }
         if error
             .chain()
             .filter_map(|cause| cause.downcast_ref())
@@ -172,10 +193,7 @@ impl From<SubmitError> for Problem {
             SubmitError::Forgotten => Self::conflict(
                 "this saga has ended and its history is purged; a new one needs a new Idempotency-Key",
             ),
-            SubmitError::Busy => Self::unavailable(format_args!(
-                "the limit of {} waiting commands is reached, and nothing was changed",
-                saga_core::limits::MAX_WAITING_COMMANDS
-            )),
+            SubmitError::Busy => Self::unavailable(format_args!("{error}. Nothing was changed")),
             SubmitError::Unavailable(why) => Self::unavailable(format_args!("{why}. {RETRY}")),
             other => Self::internal(other),
         }

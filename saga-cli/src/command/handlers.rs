@@ -41,6 +41,7 @@ fn print(services: &[In<Overview>]) -> Result<()> {
         "WAITING",
         "FAILING",
         "DEAD",
+        "HELD UP",
         "LAST ERROR",
     ];
     terminal::table(header, rows)?;
@@ -64,7 +65,7 @@ fn print(services: &[In<Overview>]) -> Result<()> {
     Ok(())
 }
 
-fn row(service: &str, handler: &HandlerOverview) -> [String; 9] {
+fn row(service: &str, handler: &HandlerOverview) -> [String; 10] {
     let recent = |outcomes: [Outcome; 2]| {
         outcomes
             .iter()
@@ -75,6 +76,8 @@ fn row(service: &str, handler: &HandlerOverview) -> [String; 9] {
         0 => "0".to_owned(),
         _ => style(capped(number)).red().to_string(),
     };
+    let waits =
+        (handler.waits.iter()).map(|(cause, number)| format!("{} {cause}", capped(*number)));
     let state = match handler.state {
         HandlerState::Active if handler.in_build => style("active"),
         HandlerState::Active => style("absent").yellow(),
@@ -83,13 +86,14 @@ fn row(service: &str, handler: &HandlerOverview) -> [String; 9] {
     };
     [
         clean(service),
-        clean(&handler.manifest.label),
+        clean(handler.manifest.full_label()),
         state.to_string(),
         recent([Outcome::Done, Outcome::Settled]).to_string(),
         recent([Outcome::Rejected, Outcome::GaveUp]).to_string(),
         capped(handler.waiting),
         alarming(handler.failing),
         alarming(handler.dead),
+        waits.collect::<Vec<_>>().join(", "),
         brief(handler.error.as_deref().unwrap_or_default(), 100),
     ]
 }

@@ -36,7 +36,7 @@ pub(super) struct Settle {
     /// Emit nothing
     #[arg(long, conflicts_with_all = ["event", "data"])]
     no_event: bool,
-    /// The event's data, one for each event [default: derived from earlier runs]
+    /// The event's data, one for each event
     #[arg(long, value_name = "JSON", value_parser = |json: &str| RawValue::from_string(json.to_owned()))]
     data: Vec<Box<RawValue>>,
     #[command(flatten)]
@@ -78,18 +78,8 @@ impl Settle {
             .post::<Served<Vec<Settlement>>>("settle", &request)
             .await;
         let events = plan.with_context(|| format!("cannot settle {name}"))?.value;
-        for Settlement {
-            name,
-            data,
-            derived,
-        } in events.iter().filter(|_| !context.json)
-        {
-            let origin = if *derived {
-                " (derived from earlier runs)"
-            } else {
-                ""
-            };
-            say(clean(format_args!("{name} {data}{origin}")))?;
+        for Settlement { name, data } in events.iter().filter(|_| !context.json) {
+            say(clean(format_args!("{name} {data}")))?;
         }
         let names: Vec<_> = events.iter().map(|event| event.name.clone()).collect();
         let emit = if names.is_empty() {

@@ -163,10 +163,18 @@ fn pending_row(letter: &In<Letter>) -> [String; 5] {
         }
         (_, Waiting::Dead) => "`saga dead retry` or `saga dead discard`".to_owned(),
         (_, Waiting::Paused) => "`saga resume`".to_owned(),
+        (_, Waiting::Locked) => match letter.blocked_by {
+            Some(pid) => format!("a lock that PostgreSQL process {pid} holds"),
+            None => "a lock that another transaction holds".to_owned(),
+        },
         (Some(Trouble::Failing), _) => "an attempt that succeeds, or `saga settle`".to_owned(),
         (_, Waiting::Retry) => format!("its next attempt, in {due}"),
         (_, Waiting::Timer) => format!("its time, in {due}"),
         (_, Waiting::Behind) => "an earlier event of this saga".to_owned(),
+        (_, Waiting::Backlog) => format!("its turn in the backlog of {label}"),
+        (_, Waiting::Suspect) => {
+            "its turn to run alone, since it may have caused a crash".to_owned()
+        }
         (_, Waiting::Calling) => "the attempt that is under way".to_owned(),
         (_, Waiting::Due | Waiting::Held) => "its handler".to_owned(),
     };

@@ -137,7 +137,9 @@ fn happened(row: &Row) -> Markup {
 fn waits(letter: &In<Letter>, visitor: &Visitor) -> Markup {
     let state = match letter.trouble {
         Some(trouble) => (trouble.to_string(), Tone::Bad),
-        None if letter.waiting == Waiting::Paused => (letter.waiting.to_string(), Tone::Warn),
+        None if matches!(letter.waiting, Waiting::Paused | Waiting::Locked) => {
+            (letter.waiting.to_string(), Tone::Warn)
+        }
         None => (letter.waiting.to_string(), Tone::Plain),
     };
     let due = letter
@@ -149,6 +151,7 @@ fn waits(letter: &In<Letter>, visitor: &Visitor) -> Markup {
             p.event {
                 "on " (clean(&letter.event_type))
                 @if let Some(due) = due { ", in " (span(Timestamp::now(), due)) }
+                @if let Some(pid) = letter.blocked_by { ", behind PostgreSQL process " (pid) }
                 @if letter.attempts > 0 { ", after " (count(letter.attempts.into(), "attempt")) }
             }
             @if let Some(error) = &letter.error { p.error { (lines(error)) } }

@@ -145,7 +145,7 @@ fn an_unreadable_record_is_kept_byte_for_byte_and_read_again() -> Result<()> {
 }
 
 #[test]
-fn a_compensation_is_settled_with_given_or_derived_data() -> Result<()> {
+fn a_compensation_is_settled_only_with_the_data_that_is_given() -> Result<()> {
     let hotel = Hotel::open()?;
     let mut shell = hotel.shell();
     for saga in ["a", "b", "c", "d"] {
@@ -174,10 +174,13 @@ fn a_compensation_is_settled_with_given_or_derived_data() -> Result<()> {
     hotel.set_broken(false);
     shell.run("dead retry --saga b")?;
     hotel.emits("b", &["Reserved", "Released"])?;
-    shell.run("settle c --dry-run")?;
+    // Another saga's event says nothing about this one's amounts.
     shell.run("settle c --yes")?;
-    let derived = hotel.emits("c", &["Reserved", "Released"])?;
-    assert_eq!(derived, json!({ "room": "room-c", "why": "rain-c" }));
+    let settle = r#"settle c --data {"room":"room-c","why":"rain-c"}"#;
+    shell.run(&format!("{settle} --dry-run"))?;
+    shell.run(&format!("{settle} --yes"))?;
+    let emitted = hotel.emits("c", &["Reserved", "Released"])?;
+    assert_eq!(emitted, json!({ "room": "room-c", "why": "rain-c" }));
 
     // Two triggers wait for a paused compensation. Neither undoes the step again.
     shell.run("pause release")?;

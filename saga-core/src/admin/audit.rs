@@ -9,13 +9,12 @@ use super::{
     digest::Digester, rows, session::bounded,
 };
 use crate::{
-    decide::Mark,
-    event::Emitted,
+    event::{Emitted, Envelope},
     store::{
         admin::audit::{self, EntryRow, Range},
-        journal::NewEntry,
         outbox::Outgoing,
     },
+    transition::{Cause, Mark, NewEntry},
 };
 
 /// A page holds this many sagas, unless their journals come to more than so many bytes.
@@ -27,8 +26,8 @@ impl Admin {
     /// What the service is bound to handle, and since when.
     pub async fn duties(&self) -> Result<Duties> {
         bounded(async {
-            let mut look = self.look().await?;
-            let db = look.held.db();
+            let mut reading = self.begin_reading().await?;
+            let db = &mut reading.connection.db();
             let topics = audit::topics(db)
                 .await?
                 .into_iter()
@@ -41,7 +40,7 @@ impl Admin {
                 manifest: (*self.engine.manifest).clone(),
                 takes: audit::duties(db).await?,
             };
-            look.end(duties).await
+            reading.end(duties).await
         })
         .await
     }
@@ -50,10 +49,10 @@ impl Admin {
     pub async fn digests(&self, after: &str, ids: Option<&[String]>) -> Result<Digests> {
         rows(ids.map(|ids| ids.len().max(1)))?;
         bounded(async {
-            let mut look = self.look().await?;
-            let heads = audit::heads(look.held.db(), after, ids, PAGE_SAGAS).await?;
+            let mut reading = self.begin_reading().await?;
+            let heads = audit::heads(&mut reading.connection.db(), after, ids, PAGE_SAGAS).await?;
             let mut more = heads.len() == PAGE_SAGAS;
-            let mut digester = Digester::new(self, &look, heads)?;
+            let mut digester = Digester::new(self, &reading, heads)?;
             let last = digester
                 .sagas
                 .last()
@@ -72,10 +71,8 @@ impl Admin {
                     after: &from,
                     ..range
                 };
-                let (mut entries, mut count) = (
-                    audit::entries(look.held.db(), part, seq, ENTRIES_AT_ONCE),
-                    0,
-                );
+                let db = &mut reading.connection.db();
+                let (mut entries, mut count) = (audit::entries(db, part, seq, ENTRIES_AT_ONCE), 0);
                 while let Some(row) = entries.try_next().await? {
                     let entry = EntryRow::new(&row)?;
                     digester.entry(&entry)?;
@@ -93,9 +90,10 @@ impl Admin {
                     break;
                 }
             }
-            let pending = audit::pending(look.held.db(), &look.absent, range).await?;
+            let pending =
+                audit::pending(&mut reading.connection.db(), &reading.absent, range).await?;
             let sagas = digester.finish(pending);
-            look.end(Digests { sagas, more }).await
+            reading.end(Digests { sagas, more }).await
         })
         .await
     }
@@ -103,9 +101,9 @@ impl Admin {
     /// How far the service is with sending.
     pub async fn sending(&self) -> Result<Sending> {
         bounded(async {
-            let mut look = self.look().await?;
-            let sending = audit::sending(look.held.db()).await?;
-            look.end(sending).await
+            let mut reading = self.begin_reading().await?;
+            let sending = audit::sending(&mut reading.connection.db()).await?;
+            reading.end(sending).await
         })
         .await
     }
@@ -130,16 +128,16 @@ impl Admin {
             wanted.entry(saga).or_default().push(id);
         }
         bounded(async {
-            let mut mend = self
-                .mend(wanted.keys().map(|saga| (*saga).to_owned()).collect(), &[])
+            let (mut writing, locked) = self
+                .lock_sagas(wanted.keys().map(|saga| (*saga).to_owned()).collect(), &[])
                 .await?;
             let mut sent = HashMap::<String, Vec<(String, String)>>::new();
-            for (n, saga) in mend.ids().into_iter().enumerate() {
-                let Some(head) = mend.sagas[n].1.head.clone() else {
+            for (n, saga) in locked.ids().into_iter().enumerate() {
+                let Some(head) = locked.sagas[n].1.head.clone() else {
                     continue;
                 };
                 let ids = &wanted[saga.as_str()];
-                for (at, cause, emitted) in audit::emitting(mend.db(), &saga, ids).await? {
+                for (at, cause, emitted) in audit::emitting(&mut writing.db(), &saga, ids).await? {
                     for event in serde_json::from_str::<Vec<Emitted>>(&emitted)? {
                         let Some(topic) =
                             event.topic.as_ref().filter(|_| ids.contains(&&*event.id))
@@ -147,45 +145,35 @@ impl Admin {
                             continue;
                         };
                         let outgoing = Outgoing {
-                            saga: saga.as_str().into(),
-                            id: event.id.as_str().into(),
-                            name: event.name.as_ref().into(),
                             cause: (!cause.is_empty()).then(|| cause.as_str().into()),
-                            kind: (!head.kind.is_empty()).then(|| head.kind.as_str().into()),
-                            started: Some(head.started),
-                            ends: event.ends,
                             time: Some(at),
-                            traceparent: None,
-                            tracestate: None,
-                            data: &event.data,
+                            ..Outgoing::new(&saga, &head, &event)
                         };
-                        mend.ledger.writes.add_outgoing(topic, &outgoing);
+                        writing.writes.add_outgoing(topic, &outgoing);
                         sent.entry(saga.clone())
                             .or_default()
                             .push((event.id, event.name.into_owned()));
                     }
                 }
             }
-            let mut subjects = Vec::new();
-            mend.write(|saga, _, page| {
-                for (event_id, event_type) in sent.get(saga).into_iter().flatten() {
-                    page.journal(NewEntry {
-                        source: &self.engine.registry.service,
-                        event_id,
-                        event_type,
-                        note: Some(&note),
-                        ..NewEntry::new("", "", Mark::Retried, &Default::default())
-                    });
-                    subjects.push(format!("{event_type} in the saga {saga}"));
+            let (mut subjects, no_event) = (Vec::new(), Envelope::default());
+            let mut all_changes = locked.changes();
+            for changes in &mut all_changes {
+                for (id, name) in sent.remove(changes.saga).into_iter().flatten() {
+                    subjects.push(format!("{name} in the saga {}", changes.saga));
+                    let source = self.engine.registry.service.to_string();
+                    let entry = NewEntry::new("", "", Mark::Retried, &no_event).note(&note);
+                    changes
+                        .entries
+                        .push(entry.about(Cause { source, id, name }));
                 }
-            })
-            .await?;
+            }
             let batch = Batch {
                 done: subjects.len() as u64,
-                busy: mend.busy,
+                busy: locked.busy,
                 ..Batch::default()
             };
-            mend.commit("resend", &subjects, by).await?;
+            writing.commit(all_changes, "resend", &subjects, by).await?;
             Ok(batch)
         })
         .await

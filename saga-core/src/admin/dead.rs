@@ -4,21 +4,20 @@ use std::{collections::HashMap, time::Duration};
 
 use super::{
     Admin, Batch, Bulk, By, Cursor, Result,
-    session::{Mend, bounded},
+    session::{Locked, WriteTransaction, bounded},
 };
 use crate::{
-    decide::{Mark, Slot, State},
-    engine::{Incoming, page::Page},
-    event::{Due, Envelope},
+    engine::Incoming,
+    event::Envelope,
     limits::clean_error,
     store::{
         admin::{
             handlers::label,
             letters::{self, Matching, Unreadable},
         },
-        journal::NewEntry,
-        pending::Claimed,
+        claims::ClaimedRow,
     },
+    transition::{Mark, NewEntry, PendingRow, RowWrite, SagaChanges, State},
     wire::{self, Record},
 };
 
@@ -26,18 +25,18 @@ use crate::{
 pub(super) const BATCH: usize = 100;
 
 /// A stored event, with what its row says of it.
-pub(super) struct Stored {
-    pub row: Claimed,
+pub(super) struct StoredEvent {
+    pub row: ClaimedRow,
     pub event: Envelope,
 }
 
-impl Stored {
-    pub fn new(mut row: Claimed) -> Result<Self> {
+impl StoredEvent {
+    pub fn new(mut row: ClaimedRow) -> Result<Self> {
         let event = row.take_event()?;
         Ok(Self { row, event })
     }
 
-    pub fn by_saga(rows: Vec<Claimed>) -> Result<HashMap<String, Vec<Self>>> {
+    pub fn by_saga(rows: Vec<ClaimedRow>) -> Result<HashMap<String, Vec<Self>>> {
         let mut sagas = HashMap::<_, Vec<_>>::new();
         for row in rows {
             let stored = Self::new(row)?;
@@ -50,21 +49,16 @@ impl Stored {
     }
 
     /// Its entry for an operator's action. One that closes it keeps its data, if that is JSON.
-    pub fn entry<'a>(&'a self, mark: Mark, note: &'a str) -> NewEntry<'a> {
-        let data = serde_json::from_slice::<&serde_json::value::RawValue>(&self.event.data);
+    pub fn entry(&self, mark: Mark, note: &str) -> NewEntry<'_> {
         let key = self.row.key.as_deref().unwrap_or_default();
-        NewEntry {
-            data: data.ok().filter(|_| mark.closes()).map(|data| data.get()),
-            note: Some(note),
-            ..NewEntry::new(&self.row.handler, key, mark, &self.event)
-        }
+        NewEntry::new(&self.row.handler, key, mark, &self.event).note(note)
     }
 
     /// Closes it for good. The entry names this event alone and is no run, so a step that ran
     /// for another event stands as it did.
-    pub fn discard(&self, page: &mut Page, note: &str) {
-        page.remove_where(|slot| slot.id == self.row.id);
-        page.journal(self.entry(Mark::Discarded, note));
+    pub fn discard<'a>(&'a self, changes: &mut SagaChanges<'a>, note: &str) {
+        changes.remove_where(|row| row.id == self.row.id);
+        changes.entries.push(self.entry(Mark::Discarded, note));
     }
 
     pub fn subject(&self, label: &str) -> String {
@@ -89,79 +83,93 @@ impl Admin {
     /// The unreadable records go first, by time. The cursor then goes through the sagas.
     async fn bulk(&self, Bulk { filter, by }: &Bulk, discard: bool) -> Result<Batch> {
         let note = by.note("")?;
-        let mut look = self.look().await?;
-        let (filter, absent) = (&self.own_filter(filter), &look.absent.clone());
+        let mut reading = self.begin_reading().await?;
+        let (filter, absent) = (&self.own_filter(filter), &reading.absent.clone());
         let matching = Matching { absent, filter };
-        let known = std::mem::take(&mut look.handlers);
+        let known = std::mem::take(&mut reading.handlers);
         let after = filter.after.as_ref().map_or("", |Cursor(_, saga)| saga);
         if after.is_empty() {
             let since = filter.after.as_ref().map(|Cursor(time, _)| *time);
-            let records = matching.unreadable(look.held.db(), since, BATCH).await?;
+            let records = matching
+                .unreadable(&mut reading.connection.db(), since, BATCH)
+                .await?;
             if !records.is_empty() {
                 return self
-                    .close_records(look.end(records).await?, discard, by)
+                    .close_records(reading.end(records).await?, discard, by)
                     .await;
             }
         }
         let sagas = matching
-            .sagas(look.held.db(), discard, after, BATCH)
+            .sagas(&mut reading.connection.db(), discard, after, BATCH)
             .await?;
-        let (mut mend, mut batch) = self.mend_batch(look.end(sagas).await?).await?;
+        let (mut writing, locked, mut batch) = self.lock_batch(reading.end(sagas).await?).await?;
 
         // They are chosen again under their locks, since they may have changed.
-        let ids = mend.ids();
-        let stored = Stored::by_saga(matching.rows(mend.db(), discard, &ids).await?)?;
+        let ids = locked.ids();
+        let stored = StoredEvent::by_saga(matching.rows(&mut writing.db(), discard, &ids).await?)?;
         let mut subjects = Vec::new();
-        mend.write(|saga, history, page| {
-            for stored in stored.get(saga).into_iter().flatten() {
-                match history.slot(stored.row.id) {
-                    Some(slot) if slot.state == State::Calling => {
+        let mut all_changes = locked.changes();
+        for changes in &mut all_changes {
+            for stored in stored.get(changes.saga).into_iter().flatten() {
+                match changes.history.row(stored.row.id) {
+                    Some(row) if row.state == State::Calling => {
                         batch.busy += 1;
                         continue;
                     }
-                    Some(_) if discard => stored.discard(page, &note),
-                    Some(slot) => self.run_again(stored, slot, page, &note),
+                    Some(_) if discard => stored.discard(changes, &note),
+                    Some(row) => self.run_again(stored, row, changes, &note),
                     None => continue,
                 }
                 subjects.push(stored.subject(label(&known, &stored.row.handler)));
             }
-        })
-        .await?;
+        }
         batch.done = subjects.len() as u64;
-        mend.commit(action(discard), &subjects, by).await?;
+        writing
+            .commit(all_changes, action(discard), &subjects, by)
+            .await?;
         Ok(batch)
     }
 
     /// Locks one batch of sagas, and says where the next starts.
-    pub(super) async fn mend_batch(&self, sagas: Vec<String>) -> Result<(Mend<'_>, Batch)> {
+    pub(super) async fn lock_batch(
+        &self,
+        sagas: Vec<String>,
+    ) -> Result<(WriteTransaction<'_>, Locked, Batch)> {
         let next = sagas.get(BATCH - 1).map(|last| Cursor(0, last.clone()));
-        let mend = self.mend(sagas, &[]).await?;
+        let (writing, locked) = self.lock_sagas(sagas, &[]).await?;
         let batch = Batch {
-            busy: mend.busy,
+            busy: locked.busy,
             next,
             ..Batch::default()
         };
-        Ok((mend, batch))
+        Ok((writing, locked, batch))
     }
 
-    fn run_again(&self, stored: &Stored, slot: &Slot, page: &mut Page, note: &str) {
-        let slot = Slot {
+    fn run_again<'a>(
+        &self,
+        stored: &'a StoredEvent,
+        row: &PendingRow,
+        changes: &mut SagaChanges<'a>,
+        note: &str,
+    ) {
+        let row = PendingRow {
             state: State::Retry,
-            attempts: if slot.state == State::Dead {
+            attempts: if row.state == State::Dead {
                 0
             } else {
-                slot.attempts
+                row.attempts
             },
-            // One that killed its process still runs alone, with its attempt counted first.
-            crashes: slot.crashes.min(1),
-            ..slot.clone()
+            reason: None,
+            // One that killed its process stays in the queue of suspects.
+            crashes: row.crashes.min(1),
+            ..row.clone()
         };
         // The operator says that the cause is gone, so the handler need not back off.
-        if let Some(n) = self.engine.registry.find(&slot.handler) {
-            self.engine.breakers[n].lock().succeeded();
+        if let Some(n) = self.engine.registry.find(&row.handler) {
+            self.engine.breakers[n].lock().close();
         }
-        page.change(slot, Some(Due::After(Duration::ZERO)), None);
-        page.journal(stored.entry(Mark::Retried, note));
+        changes.update(RowWrite::after(row, Duration::ZERO));
+        changes.entries.push(stored.entry(Mark::Retried, note));
     }
 
     /// A record is removed only once its event is handled or stored. If this is cut short in
@@ -192,9 +200,9 @@ impl Admin {
         let receipt = self.engine.deliver(&mut events).await;
         self.engine.until(|_| receipt.is_settled()).await;
 
-        let mut mend = self.mend(Vec::new(), &[]).await?;
-        let closed = letters::remove_unreadable(mend.db(), &closed).await?;
-        letters::still_unreadable(mend.db(), &failed, &errors).await?;
+        let mut writing = self.begin_writing().await?;
+        let closed = letters::remove_unreadable(&mut writing.db(), &closed).await?;
+        letters::still_unreadable(&mut writing.db(), &failed, &errors).await?;
         let subjects: Vec<_> = (records.iter())
             .filter(|record| closed.contains(&record.id) || failed.contains(&record.id))
             .map(
@@ -203,7 +211,9 @@ impl Admin {
                  }| format!("the unreadable record {topic}/{position}"),
             )
             .collect();
-        mend.commit(action(discard), &subjects, by).await?;
+        writing
+            .commit(Vec::new(), action(discard), &subjects, by)
+            .await?;
         Ok(Batch {
             done: closed.len() as u64,
             unreadable: failed.len() as u64,

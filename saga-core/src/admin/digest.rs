@@ -4,11 +4,13 @@ use std::collections::{BTreeMap, HashSet};
 
 use serde::Deserialize;
 
-use super::{Admin, Digest, HandlerState, Result, Sent, Standing, Status, Took, session::Look};
+use super::{
+    Admin, Digest, HandlerState, Result, Sent, Standing, Status, Took, session::ReadTransaction,
+};
 use crate::{
-    decide::{Mark, Micros},
     event::Ending,
     store::admin::audit::{EntryRow, PendingRow},
+    transition::{Mark, Micros},
 };
 
 /// A step that has a compensation.
@@ -49,7 +51,11 @@ pub(super) struct Digester {
 }
 
 impl Digester {
-    pub fn new(admin: &Admin, look: &Look, heads: Vec<(String, String, Micros)>) -> Result<Self> {
+    pub fn new(
+        admin: &Admin,
+        reading: &ReadTransaction,
+        heads: Vec<(String, String, Micros)>,
+    ) -> Result<Self> {
         let digest = |(saga, status, at): (String, String, Micros)| {
             Ok(Digest {
                 saga,
@@ -62,9 +68,9 @@ impl Digester {
                 working: 0,
             })
         };
-        let manifests = || look.handlers.iter().map(|known| &known.manifest);
+        let manifests = || reading.handlers.iter().map(|known| &known.manifest);
         let taken = manifests().flat_map(|own| own.takes.iter().flatten());
-        let undos = look
+        let undos = reading
             .handlers
             .iter()
             // A flow ends only after its undos, and alone knows which of them were due.
@@ -137,7 +143,7 @@ impl Digester {
                 _ if own.undo == entry.handler => {
                     run.undone |= matches!(mark, Mark::Done | Mark::Settled | Mark::Discarded);
                 }
-                _ if mark.is_run() => run.stands = crate::decide::stands(mark, own.outside),
+                _ if mark.is_run() => run.stands = crate::transition::stands(mark, own.outside),
                 _ => {}
             }
         }

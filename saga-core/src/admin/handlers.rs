@@ -2,17 +2,18 @@
 
 use std::time::Duration;
 
-use sqlx::PgConnection;
-
 use super::{
     Admin, Batch, Cursor, HandlerAction, HandlerState, Result,
-    dead::{BATCH, Stored},
+    dead::{BATCH, StoredEvent},
     refuse,
     session::bounded,
 };
 use crate::{
     engine::ROUTES_LAST,
-    store::admin::{handlers, letters},
+    store::{
+        Db,
+        admin::{handlers, letters},
+    },
 };
 
 impl Admin {
@@ -41,13 +42,19 @@ impl Admin {
             let own = self.engine.registry.handlers[n].manifest();
             let label = own.full_label();
             let narrow = async {
-                let mut mend = self.mend(Vec::new(), &[]).await?;
-                if !crate::store::handlers::narrow(mend.db(), &own).await? {
+                let mut writing = self.begin_writing().await?;
+                if !crate::store::handlers::narrow(&mut writing.db(), &own).await? {
                     return refuse(format!(
                         "the running build has the handler `{label}`: deploy one without it first, or pause it"
                     ));
                 }
-                mend.commit("retire", &[format!("other builds' events for {label}")], by)
+                writing
+                    .commit(
+                        Vec::new(),
+                        "retire",
+                        &[format!("other builds' events for {label}")],
+                        by,
+                    )
                     .await?;
                 Ok(Batch::default())
             };
@@ -55,28 +62,32 @@ impl Admin {
         }
         bounded(async {
             if after.is_none() {
-                let mut look = self.look().await?;
-                owes_nothing(look.held.db(), handler, None).await?;
-                look.end(()).await?;
+                let mut reading = self.begin_reading().await?;
+                owes_nothing(&mut reading.connection.db(), handler, None).await?;
+                reading.end(()).await?;
             }
             self.set_state(action, "retire", HandlerState::Retired)
                 .await?;
-            let mut look = self.look().await?;
+            let mut reading = self.begin_reading().await?;
             let after = after.as_ref().map_or("", |Cursor(_, saga)| saga);
-            let sagas = letters::sagas_of_handler(look.held.db(), handler, after, BATCH).await?;
-            let (mut mend, mut batch) = self.mend_batch(look.end(sagas).await?).await?;
-            let ids = mend.ids();
-            owes_nothing(mend.db(), handler, Some(&ids)).await?;
-            let stored =
-                Stored::by_saga(letters::take_of_handler(mend.db(), handler, &ids).await?)?;
-            mend.write(|saga, _, page| {
-                for stored in stored.get(saga).into_iter().flatten() {
-                    stored.discard(page, &note);
+            let sagas =
+                letters::sagas_of_handler(&mut reading.connection.db(), handler, after, BATCH)
+                    .await?;
+            let (mut writing, locked, mut batch) =
+                self.lock_batch(reading.end(sagas).await?).await?;
+            let ids = locked.ids();
+            owes_nothing(&mut writing.db(), handler, Some(&ids)).await?;
+            let stored = StoredEvent::by_saga(
+                letters::take_of_handler(&mut writing.db(), handler, &ids).await?,
+            )?;
+            let mut all_changes = locked.changes();
+            for changes in &mut all_changes {
+                for stored in stored.get(changes.saga).into_iter().flatten() {
+                    stored.discard(changes, &note);
                     batch.done += 1;
                 }
-            })
-            .await?;
-            mend.commit("retire", &[], by).await?;
+            }
+            writing.commit(all_changes, "retire", &[], by).await?;
             Ok(batch)
         })
         .await
@@ -90,8 +101,8 @@ impl Admin {
     ) -> Result<bool> {
         let HandlerAction { handler, by, .. } = action;
         by.note("")?;
-        let mut mend = self.mend(Vec::new(), &[]).await?;
-        let known = handlers::known(mend.db()).await?;
+        let mut writing = self.begin_writing().await?;
+        let known = handlers::known(&mut writing.db()).await?;
         let label = handlers::label(&known, handler);
         match known.iter().find(|known| known.manifest.id == *handler) {
             None => return refuse(format!("no build has had the handler `{handler}`")),
@@ -102,9 +113,11 @@ impl Admin {
             }
             Some(_) => {}
         }
-        let changed = handlers::set_state(mend.db(), handler, state).await?;
+        let changed = handlers::set_state(&mut writing.db(), handler, state).await?;
         let subject = changed.then(|| format!("the handler {label}"));
-        mend.commit(verb, subject.as_slice(), by).await?;
+        writing
+            .commit(Vec::new(), verb, subject.as_slice(), by)
+            .await?;
         if changed {
             // By then every instance has asked again, or does so before it takes an event.
             tokio::time::sleep(ROUTES_LAST).await;
@@ -113,11 +126,7 @@ impl Admin {
     }
 }
 
-async fn owes_nothing(
-    db: &mut PgConnection,
-    handler: &str,
-    sagas: Option<&[String]>,
-) -> Result<()> {
+async fn owes_nothing(db: &mut Db<'_>, handler: &str, sagas: Option<&[String]>) -> Result<()> {
     let Some(saga) = letters::saga_to_undo(db, handler, sagas).await? else {
         return Ok(());
     };

@@ -15,8 +15,8 @@ impl Admin {
     /// The sagas by status, and each handler's counts and failures.
     pub async fn overview(&self) -> Result<Overview> {
         bounded(async {
-            let mut look = self.look().await?;
-            let db = look.held.db();
+            let mut reading = self.begin_reading().await?;
+            let db = &mut reading.connection.db();
             let own: Vec<_> = self
                 .engine
                 .registry
@@ -24,7 +24,7 @@ impl Admin {
                 .iter()
                 .map(|own| &*own.id)
                 .collect();
-            let counts = sagas::counts(db, &look.absent).await?;
+            let counts = sagas::counts(db, &reading.absent).await?;
             let all = counts
                 .iter()
                 .filter(|(status, _)| **status != Status::Stuck);
@@ -40,7 +40,7 @@ impl Admin {
                 unreadable: handlers::unreadable(db).await?,
                 handlers: handlers::overviews(db, &own).await?,
             };
-            look.end(overview).await
+            reading.end(overview).await
         })
         .await
     }
@@ -52,12 +52,14 @@ impl Admin {
             return Err(invalid("forgotten sagas cannot be listed"));
         }
         bounded(async {
-            let mut look = self.look().await?;
-            let ids = sagas::candidates(look.held.db(), &look.absent, query, most).await?;
-            let mut found = sagas::summaries(look.held.db(), &look.absent, &ids).await?;
+            let mut reading = self.begin_reading().await?;
+            let ids = sagas::candidates(&mut reading.connection.db(), &reading.absent, query, most)
+                .await?;
+            let mut found =
+                sagas::summaries(&mut reading.connection.db(), &reading.absent, &ids).await?;
             found.sort_by_cached_key(|saga| Reverse(query.cursor(saga)));
             found.truncate(most);
-            look.end(found).await
+            reading.end(found).await
         })
         .await
     }
@@ -66,9 +68,10 @@ impl Admin {
     pub async fn summaries(&self, ids: &[String]) -> Result<Vec<Summary>> {
         rows(Some(ids.len().max(1)))?;
         bounded(async {
-            let mut look = self.look().await?;
-            let found = sagas::summaries(look.held.db(), &look.absent, ids).await?;
-            look.end(found).await
+            let mut reading = self.begin_reading().await?;
+            let found =
+                sagas::summaries(&mut reading.connection.db(), &reading.absent, ids).await?;
+            reading.end(found).await
         })
         .await
     }
@@ -77,20 +80,20 @@ impl Admin {
     pub async fn story(&self, saga: &str, after: i64) -> Result<Story> {
         check_saga(saga)?;
         bounded(async {
-            let mut look = self.look().await?;
-            let db = look.held.db();
+            let mut reading = self.begin_reading().await?;
+            let db = &mut reading.connection.db();
             let (entries, more) = sagas::entries(db, saga, after).await?;
             let story = Story {
-                summary: sagas::summaries(db, &look.absent, &[saga.to_owned()])
+                summary: sagas::summaries(db, &reading.absent, &[saga.to_owned()])
                     .await?
                     .pop(),
                 entries,
                 more,
-                pending: letters::of_saga(db, &look.absent, saga).await?,
+                pending: letters::of_saga(db, &reading.absent, saga).await?,
                 refused: sagas::refused(db, saga).await?,
                 unsent: sagas::unsent(db).await?,
             };
-            look.end(story).await
+            reading.end(story).await
         })
         .await
     }
@@ -98,10 +101,12 @@ impl Admin {
     /// The dead letters that match, grouped by cause.
     pub async fn causes(&self, filter: &Filter) -> Result<Causes> {
         bounded(async {
-            let mut look = self.look().await?;
-            let (filter, absent) = (&self.own_filter(filter), &look.absent);
-            let causes = Matching { absent, filter }.causes(look.held.db()).await?;
-            look.end(causes).await
+            let mut reading = self.begin_reading().await?;
+            let (filter, absent) = (&self.own_filter(filter), &reading.absent);
+            let causes = Matching { absent, filter }
+                .causes(&mut reading.connection.db())
+                .await?;
+            reading.end(causes).await
         })
         .await
     }
@@ -110,12 +115,12 @@ impl Admin {
     pub async fn letters(&self, filter: &Filter) -> Result<Vec<Letter>> {
         let most = rows(filter.limit)?;
         bounded(async {
-            let mut look = self.look().await?;
-            let (filter, absent) = (&self.own_filter(filter), &look.absent);
+            let mut reading = self.begin_reading().await?;
+            let (filter, absent) = (&self.own_filter(filter), &reading.absent);
             let page = Matching { absent, filter }
-                .page(look.held.db(), most)
+                .page(&mut reading.connection.db(), most)
                 .await?;
-            look.end(page).await
+            reading.end(page).await
         })
         .await
     }
@@ -124,9 +129,9 @@ impl Admin {
     pub async fn actions(&self, limit: Option<usize>) -> Result<Vec<Action>> {
         let most = rows(limit)?;
         bounded(async {
-            let mut look = self.look().await?;
-            let latest = actions::latest(look.held.db(), most).await?;
-            look.end(latest).await
+            let mut reading = self.begin_reading().await?;
+            let latest = actions::latest(&mut reading.connection.db(), most).await?;
+            reading.end(latest).await
         })
         .await
     }

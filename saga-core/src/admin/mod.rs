@@ -5,7 +5,6 @@
 
 mod audit;
 mod dead;
-mod derive;
 mod digest;
 mod handlers;
 mod look;

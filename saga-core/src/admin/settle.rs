@@ -3,31 +3,29 @@
 use std::collections::BTreeMap;
 
 use super::{
-    Admin, Forget, Result, Settle, Settlement, check_saga,
-    dead::Stored,
-    derive::{self, Given},
-    invalid, refuse,
+    Admin, Forget, Result, Settle, Settlement, check_saga, dead::StoredEvent, invalid, refuse,
     session::bounded,
 };
 use crate::{
-    decide::{Entry, History, Mark, State, Status, stands},
     event::{Effects, Emitted, EventType},
     manifest::HandlerManifest,
     store::admin::{letters, sagas},
+    transition::{Entry, History, Mark, State, Status, stands},
 };
 
 impl Admin {
     /// Closes a compensation, or a failing timer, whose work was done by hand, and emits its
-    /// events. Data that is not given is derived, if the handler's earlier runs show how.
+    /// events with the data that is given.
     pub async fn settle(&self, settle: &Settle) -> Result<Vec<Settlement>> {
         let note = settle.by.note("")?;
         check_saga(&settle.saga)?;
         let gone = || refuse("the saga has no such stored event: it may have run meanwhile");
         bounded(async {
-            let mut look = self.look().await?;
-            let row = letters::find(look.held.db(), &settle.saga, &settle.letter).await?;
+            let mut reading = self.begin_reading().await?;
+            let row =
+                letters::find(&mut reading.connection.db(), &settle.saga, &settle.letter).await?;
             let Some(row) = row else { return gone() };
-            let known = look
+            let known = reading
                 .handlers
                 .iter()
                 .find(|known| known.manifest.id == row.handler);
@@ -35,56 +33,45 @@ impl Admin {
                 return gone();
             };
             let step = handler.undoes.as_deref();
-            let precedents = sagas::precedents(look.held.db(), &handler.id, step).await?;
-            let mut stored = look.end(Stored::new(row)?).await?;
+            let mut stored = reading.end(StoredEvent::new(row)?).await?;
 
             let wanted: Vec<_> = step.into_iter().chain([&*handler.id]).collect();
-            let mut mend = self.mend_one(&settle.saga, &wanted).await?;
-            let run = check(&mend.sagas[0].1, stored.row.id, &handler)?;
+            let (writing, locked) = self.lock_saga(&settle.saga, &wanted).await?;
+            let run = check(&locked.sagas[0].1, stored.row.id, &handler)?;
             stored.row.key = run.map(|run| run.key.clone());
-            let given = Given {
-                done: run.and_then(|run| run.emitted.as_deref()),
-                input: run.and_then(|run| run.data.as_deref()),
-                trigger: str::from_utf8(&stored.event.data).ok(),
-            };
             let (mut effects, mut settlements) = (Effects::default(), Vec::new());
             for (n, event) in choose(&handler, settle)?.into_iter().enumerate() {
                 let name = event.name.to_string();
                 let data = match settle.data.get(n) {
                     Some(data) => data.clone(),
                     None if is_receipt(&handler, event) => Emitted::new(event, &())?.data,
-                    None => derive::data(event, given, &precedents).or_else(|why| {
-                        refuse(format!(
-                            "give the data of {name}, which cannot be derived: {why}"
-                        ))
-                    })?,
+                    None => {
+                        return refuse(format!(
+                            "give the data of {name} (--data), or emit nothing (--no-event)"
+                        ));
+                    }
                 };
                 effects
                     .events
                     .push(Emitted::new(event, &data).map_err(invalid)?);
-                let derived = n >= settle.data.len();
-                settlements.push(Settlement {
-                    name,
-                    data,
-                    derived,
-                });
+                settlements.push(Settlement { name, data });
             }
             if settle.dry_run {
-                mend.commit("settle", &[], &settle.by).await?;
+                writing
+                    .commit(Vec::new(), "settle", &[], &settle.by)
+                    .await?;
                 return Ok(settlements);
             }
-            mend.write(|_, _, page| {
-                page.remove_where(|slot| slot.id == stored.row.id);
-                page.advance(None, step.map(|_| Status::Compensating));
-                page.emit(
-                    stored.entry(Mark::Settled, &note),
-                    &stored.event,
-                    &mut effects,
-                );
-            })
-            .await?;
+            let mut all_changes = locked.changes();
+            if let [changes] = &mut all_changes[..] {
+                changes.remove_where(|row| row.id == stored.row.id);
+                changes.advance(None, step.map(|_| Status::Compensating));
+                changes.emit(stored.entry(Mark::Settled, &note), effects);
+            }
             let subject = stored.subject(handler.full_label());
-            mend.commit("settle", &[subject], &settle.by).await?;
+            writing
+                .commit(all_changes, "settle", &[subject], &settle.by)
+                .await?;
             Ok(settlements)
         })
         .await
@@ -96,15 +83,17 @@ impl Admin {
     pub async fn forget(&self, Forget { saga, by }: &Forget) -> Result<bool> {
         by.note("")?;
         bounded(async {
-            let mut mend = self.mend_one(saga, &[]).await?;
-            let erased = match mend.sagas[0].1.head.as_ref().map(|head| head.status) {
+            let (mut writing, locked) = self.lock_saga(saga, &[]).await?;
+            let erased = match locked.sagas[0].1.head.as_ref().map(|head| head.status) {
                 None | Some(Status::Purged) => false,
                 Some(status) if status.is_open() => return refuse("it has not seen the saga end"),
-                Some(_) if sagas::erase(mend.db(), saga).await? => true,
+                Some(_) if sagas::erase(&mut writing.db(), saga).await? => true,
                 Some(_) => return refuse("it still has events stored for the saga"),
             };
             let subject = erased.then(|| format!("the saga {saga}"));
-            mend.commit("forget", subject.as_slice(), by).await?;
+            writing
+                .commit(Vec::new(), "forget", subject.as_slice(), by)
+                .await?;
             Ok(erased)
         })
         .await
@@ -114,16 +103,16 @@ impl Admin {
 /// Whether the row can be settled. For a compensation, gives the run of its step that it undoes.
 fn check<'a>(
     history: &'a History,
-    row: i64,
+    id: i64,
     handler: &HandlerManifest,
 ) -> Result<Option<&'a Entry>> {
-    let Some(slot) = history.slot(row) else {
+    let Some(row) = history.row(id) else {
         return refuse("it has run meanwhile, or waits its turn behind another compensation");
     };
     let step = handler.undoes.as_deref();
-    let in_flight = history.slots.iter().any(|other| {
+    let in_flight = history.rows.iter().any(|other| {
         other.state == State::Calling
-            && (other.id == row || Some(&*other.handler) == step && other.key == slot.key)
+            && (other.id == id || Some(&*other.handler) == step && other.key == row.key)
     });
     if in_flight {
         return refuse(
@@ -131,8 +120,8 @@ fn check<'a>(
         );
     }
     let Some(step) = step else {
-        return match slot.timer {
-            Some(_) if slot.state != State::Queued => Ok(None),
+        return match row.timer {
+            Some(_) if row.state != State::Queued => Ok(None),
             _ => refuse("only a compensation or a failing timer can be settled"),
         };
     };
@@ -150,7 +139,7 @@ fn check<'a>(
                 .of(step)
                 .any(|entry| entry.mark == Mark::Called && entry.key == **key)
         };
-        stands(run.mark, called()) && slot.key.as_ref().is_none_or(|own| own == *key)
+        stands(run.mark, called()) && row.key.as_ref().is_none_or(|own| own == *key)
     });
     match last.into_values().collect::<Vec<_>>()[..] {
         [run] => Ok(Some(run)),

@@ -60,7 +60,7 @@ pub struct Settle {
     pub letter: String,
     /// The types to emit. The default is what the handler emits, if that leaves no choice.
     pub events: Option<Vec<String>>,
-    /// The data of the first of those events. That of the rest is derived.
+    /// The data of each of those events. Only a flow's receipt needs none.
     #[serde(default)]
     pub data: Vec<Box<RawValue>>,
     /// Only works out what would be emitted.
@@ -78,8 +78,6 @@ pub struct Settlement {
     pub name: String,
     /// Its data.
     pub data: Box<RawValue>,
-    /// Whether the data was worked out from the handler's earlier runs.
-    pub derived: bool,
 }
 
 /// Erases a saga's data.

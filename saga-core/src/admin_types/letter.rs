@@ -30,6 +30,12 @@ named! {
         Behind = "behind",
         /// Its handler is paused.
         Paused = "paused",
+        /// Its handler needs a lock that another transaction holds.
+        Locked = "locked",
+        /// Its handler, or its saga, has more work than it can do at once.
+        Backlog = "backlog",
+        /// It may have crashed a process, so it waits for its turn among other such events.
+        Suspect = "suspect",
         /// Its handler is backing off or in another build, or a call's lease runs.
         Held = "held",
         /// An attempt is under way.
@@ -72,6 +78,8 @@ pub struct Letter {
     pub attempts: u32,
     /// Its last error.
     pub error: Option<String>,
+    /// If it is [locked](Waiting::Locked), the PostgreSQL process that holds the lock, where known.
+    pub blocked_by: Option<i32>,
     /// The event's other attributes, or the key and headers of a record that could not be read.
     pub attributes: Option<Box<RawValue>>,
     /// The size of its data. None for a record that has no value.

@@ -16,8 +16,8 @@ pub use saga::*;
 use serde::{Deserialize, Serialize};
 pub use service::*;
 
-pub use crate::decide::Mark as Outcome;
 use crate::named::named;
+pub use crate::transition::Mark as Outcome;
 
 /// The most rows in one answer, and the most sagas in one request.
 pub const MAX_ROWS: usize = 500;

@@ -56,6 +56,9 @@ pub struct HandlerOverview {
     pub recent: BTreeMap<super::Outcome, u64>,
     /// Its events that are due and have not run, up to [`MAX_COUNT`].
     pub waiting: u64,
+    /// Its events that are held up, by cause, up to [`MAX_COUNT`] each.
+    #[serde(default)]
+    pub waits: BTreeMap<super::Waiting, u64>,
     /// Its events that failed and will run again, up to [`MAX_COUNT`].
     pub failing: u64,
     /// Its dead letters, up to [`MAX_COUNT`].

@@ -2,12 +2,13 @@
 
 use std::{sync::Arc, time::Duration};
 
-use super::{Delivery, Engine, Receipt, Target, routes};
+use super::Engine;
 use crate::{
+    delivery::{Delivery, Queue, Receipt, Target},
     event::Envelope,
     limits::clean_error,
-    manifest::is_compensation,
-    store::{self, Pinned},
+    store,
+    transition::Routes,
     wire::{Flawed, Record},
 };
 
@@ -35,10 +36,9 @@ impl Engine {
             if let Some(routes) = self.routes.if_fresh().filter(|_| !unreadable) {
                 break routes;
             }
-            match self.prepare(records).await {
+            match self.store_unreadable(records).await {
                 Ok(routes) => break routes,
-                Err(error) if store::is_outage(&error) => self.health.stumbled(),
-                Err(error) => self.health.complain(&error),
+                Err(error) => self.health.note_error(&error),
             }
             tokio::time::sleep(Duration::from_millis(200)).await;
         };
@@ -50,14 +50,13 @@ impl Engine {
             };
             routes.complete(&mut event);
             let targets = match routes.targets(&event) {
-                [] if event.ends.is_some() => &[Target::Ending],
+                [] if event.ends.is_some() => &[Target::NoHandler],
                 [] => continue,
                 targets => targets,
             };
             let event = Arc::new(event);
             deliveries.extend(targets.iter().map(|target| Delivery {
-                suspect,
-                unhurried: event.ends.is_some() && is_compensation(self.identity(target)),
+                queue: if suspect { Queue::Suspect } else { Queue::Main },
                 ..Delivery::new(event.clone(), target.clone(), receipt.one_more())
             }));
         }
@@ -66,9 +65,9 @@ impl Engine {
     }
 
     /// Stores the records that could not be read, and brings the routes up to date.
-    async fn prepare(&self, records: &[Incoming]) -> sqlx::Result<Arc<routes::Routes>> {
-        let mut held = Pinned::acquire(&self.pool).await?;
-        let routes = store::in_time(self.routes.fresh(held.db())).await?;
+    async fn store_unreadable(&self, records: &[Incoming]) -> sqlx::Result<Arc<Routes>> {
+        let mut connection = self.database.autocommit().await?;
+        let routes = store::in_time(self.routes.fresh(&mut connection.db())).await?;
         for record in records {
             if let Incoming::Unreadable {
                 topic,
@@ -80,7 +79,7 @@ impl Engine {
             {
                 let error = clean_error(&format!("{error:#}"));
                 store::in_time(store::pending::add_unreadable(
-                    held.db(),
+                    &mut connection.db(),
                     (topic, position),
                     record,
                     &error,
@@ -94,7 +93,7 @@ impl Engine {
                 );
             }
         }
-        held.release().await?;
+        connection.release().await?;
         Ok(routes)
     }
 }

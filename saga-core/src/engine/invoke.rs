@@ -1,22 +1,25 @@
-//! Runs users' code, which may fail, hang or panic.
+//! Runs users' code, which may fail, hang, panic or wait for a lock.
 
-use std::{
-    any::Any,
-    panic::{AssertUnwindSafe, catch_unwind},
-    time::Duration,
-};
+use std::{panic::AssertUnwindSafe, time::Duration};
 
 use anyhow::anyhow;
 use futures_util::FutureExt;
-use sqlx::PgConnection;
 use tokio::time::Instant;
 use tracing::Instrument;
 
-use super::{Engine, fault::Fault};
+use super::{
+    Engine,
+    classify::{Aborted, Fault},
+    lock_watch::MAX_LOCK_WAIT,
+    transaction::Item,
+    worker::Session,
+};
 use crate::{
-    handler::{Answer, Call, Code, Stop, permanent},
+    dispatcher::Job,
+    handler::{Answer, BatchFn, Call, Code, PlainFn, Stop, permanent},
     manifest::Registered,
-    store::{self, KEEP, NO_LONG_WAITS, SAVEPOINT, UNDO, in_time},
+    store::{KEEP, SAVEPOINT, UNDO, in_time, locks::Pid},
+    transition::{Transition, panicked},
 };
 
 /// A plain handler with `batch = N` takes no further event this long after its first one ended.
@@ -26,148 +29,230 @@ const BATCH_TIME: Duration = Duration::from_millis(100);
 /// A handler's answers, in a transaction that is still open.
 #[derive(Default)]
 pub(super) struct Ran {
-    /// For the first calls. Any others have not run.
-    pub answers: Vec<Answer>,
-    /// What is still to be sent before anything is recorded.
-    pub tail: &'static str,
+    /// Each with the place of its delivery in the job. Those that have none have not run.
+    pub answers: Vec<(usize, Answer)>,
+    pub out_of_time: bool,
 }
 
-/// The transaction is lost, through the call at `culprit` if that is known.
-pub(super) struct Stopped {
-    pub fault: Fault,
-    pub culprit: Option<usize>,
-}
-
-/// Whether its calls run under savepoints: to undo a rejection, or one event of several.
-pub(super) fn needs_savepoint(handler: &Registered) -> bool {
-    matches!(handler.spec.code, Code::Plain(_))
-        && (handler.batch() > 1 || !handler.spec.rejects.is_empty())
+/// The calls of one transaction, and the places of their deliveries in its job.
+struct Calls {
+    handler: usize,
+    calls: Vec<Call>,
+    places: Vec<usize>,
 }
 
 impl Engine {
-    pub(super) async fn invoke(
+    pub(super) async fn run_handler(
         &self,
-        db: &mut PgConnection,
-        n: usize,
-        calls: &[Call],
-    ) -> Result<Ran, Stopped> {
-        let handler = &self.registry.handlers[n];
-        let code = match &handler.spec.code {
-            Code::Plain(code) => code,
-            Code::Outside(_) => unreachable!("an outside call runs after its transaction"),
-            Code::Batch(code) => {
-                let stop = |fault| Stopped {
-                    fault,
-                    culprit: None,
-                };
-                let answers = self
-                    .guarded(n, calls, async { code(calls, db).await })
-                    .await
-                    .map_err(stop)?;
-                let answers = answers.map_err(|error| stop(Fault::of_handler(error)))?;
-                let (got, asked) = (answers.len(), calls.len());
-                if got != asked {
-                    return Err(stop(Fault::Broken(anyhow!(
-                        "the handler gave {got} results for {asked} events"
-                    ))));
-                }
-                // It has written for what it answered, so that cannot fail alone.
-                let checked = answers.iter().try_for_each(|answer| check(handler, answer));
-                checked.map_err(|error| stop(Fault::Broken(error)))?;
-                return Ok(Ran { answers, tail: "" });
-            }
+        session: &mut Session<'_>,
+        job: &Job,
+        items: &[Item<'_>],
+    ) -> Result<Ran, Aborted> {
+        let to_run = items
+            .iter()
+            .enumerate()
+            .filter_map(|(n, item)| match &item.state {
+                Some((_, Transition::Run(Ok(call)))) => Some((n, call.clone())),
+                _ => None,
+            });
+        let (places, calls): (Vec<_>, Vec<_>) = to_run.unzip();
+        let Some(handler) = job.handler.filter(|_| !calls.is_empty()) else {
+            return Ok(Ran::default());
         };
+        let calls = Calls {
+            handler,
+            calls,
+            places,
+        };
+        session.is_in_handler = true;
+        match &self.registry.handlers[handler].spec.code {
+            Code::Plain(code) => self.run_one_by_one(session, &**code, calls).await,
+            Code::Batch(code) => self.run_together(session, &**code, calls).await,
+            Code::Outside(_) => unreachable!("an outside call runs after its transaction"),
+        }
+    }
 
-        let mut first_ended = None;
-        let mut ran = Ran::default();
-        for (n_th, call) in calls.iter().enumerate() {
-            let stop = |fault| Stopped {
+    async fn run_together(
+        &self,
+        session: &mut Session<'_>,
+        code: &BatchFn,
+        calls: Calls,
+    ) -> Result<Ran, Aborted> {
+        let Calls {
+            handler,
+            calls,
+            places,
+        } = calls;
+        let (pid, own) = (session.pid, &self.registry.handlers[handler]);
+        let run = async {
+            let run = async { code(&calls, session.db.connection).await };
+            let answers = self
+                .in_transaction(handler, &calls, (pid, MAX_LOCK_WAIT), run)
+                .await?;
+            let answers = answers.map_err(Fault::of_handler)?;
+            let (got, asked) = (answers.len(), calls.len());
+            if got != asked {
+                return Err(Fault::Failed(anyhow!(
+                    "the handler gave {got} results for {asked} events"
+                )));
+            }
+            // It has written for what it answered, so that cannot fail alone.
+            (answers.iter().try_for_each(|answer| check(own, answer))).map_err(Fault::Failed)?;
+            Ok(answers)
+        };
+        match run.await {
+            Ok(answers) => Ok(Ran {
+                answers: places.into_iter().zip(answers).collect(),
+                out_of_time: false,
+            }),
+            Err(fault) => Err(Aborted {
                 fault,
-                culprit: Some(n_th),
+                blamed: places,
+            }),
+        }
+    }
+
+    /// Each call runs under a savepoint, if that is needed to undo a rejection or one event of several.
+    async fn run_one_by_one(
+        &self,
+        session: &mut Session<'_>,
+        code: &PlainFn,
+        calls: Calls,
+    ) -> Result<Ran, Aborted> {
+        let Calls {
+            handler,
+            calls,
+            places,
+        } = calls;
+        let (pid, own) = (session.pid, &self.registry.handlers[handler]);
+        let has_savepoints = calls.len() > 1 || !own.spec.rejects.is_empty();
+        let (mut ran, mut first_ended) = (Ran::default(), None);
+        // What ends the savepoint of the call before. The commit keeps the last one's writes anyway.
+        let mut end_savepoint = "";
+        for (call, &place) in calls.iter().zip(&places) {
+            let is_first = ran.answers.is_empty();
+            if has_savepoints {
+                let statements = [end_savepoint, SAVEPOINT].concat();
+                let blamed = ran.answers.last().map(|(before, _)| *before);
+                run_between_calls(session, statements, blamed).await?;
+            }
+            // A later event holds the rows of those before it, so it must not wait at all.
+            let max_wait = if is_first {
+                MAX_LOCK_WAIT
+            } else {
+                Duration::ZERO
             };
-            let (one, began) = (std::slice::from_ref(call), Instant::now());
+            let run = async { code(call, session.db.connection).await };
             let answer = self
-                .guarded(n, one, async { code(call, db).await })
-                .await
-                .map_err(stop)?;
-            let answer = checked(handler, answer);
-            ran.tail = match answer {
-                Err(Stop::Failed(error)) => match Fault::of_handler(error) {
-                    // Its neighbours may be why. It comes first in the next transaction, and is judged there.
-                    Fault::Clash(_) | Fault::Broken(_) if n_th > 0 => {
-                        in_time(store::run(db, UNDO))
-                            .await
-                            .map_err(|error| stop(Fault::of_ours(error)))?;
-                        return Ok(Ran { tail: "", ..ran });
-                    }
-                    fault => return Err(stop(fault)),
-                },
-                Err(Stop::Rejected(_)) => UNDO,
-                Ok(_) if needs_savepoint(handler) => KEEP,
-                Ok(_) => "",
-            };
-            ran.answers.push(answer);
-            if n_th + 1 == calls.len() {
+                .in_transaction(handler, std::slice::from_ref(call), (pid, max_wait), run)
+                .await;
+            let answer = answer.and_then(|answer| match checked(own, answer) {
+                Err(Stop::Failed(error)) => Err(Fault::of_handler(error)),
+                answer => Ok(answer),
+            });
+            match answer {
+                Ok(answer) => {
+                    end_savepoint = if answer.is_ok() { KEEP } else { UNDO };
+                    ran.answers.push((place, answer));
+                }
+                // Its neighbours may be why. It comes first in the next transaction, and is judged there.
+                Err(Fault::Blocked(_) | Fault::Conflict(_) | Fault::Failed(_)) if !is_first => {
+                    return run_between_calls(session, UNDO.to_owned(), Some(place))
+                        .await
+                        .map(|()| ran);
+                }
+                Err(fault) => {
+                    return Err(Aborted {
+                        fault,
+                        blamed: vec![place],
+                    });
+                }
+            }
+            let first_ended = *first_ended.get_or_insert_with(|| self.now());
+            ran.out_of_time = self.now() > first_ended + BATCH_TIME;
+            if ran.out_of_time {
                 break;
             }
-            let age = first_ended.get_or_insert_with(Instant::now).elapsed();
-            let too_old = self.timed && age > BATCH_TIME;
-            if !too_old {
-                let no_long_waits = if n_th == 0 { NO_LONG_WAITS } else { "" };
-                in_time(store::run(
-                    db,
-                    [ran.tail, no_long_waits, SAVEPOINT].concat(),
-                ))
-                .await
-                .map_err(|error| stop(Fault::of_ours(error)))?;
-            }
-            if self.timed {
-                self.queue.lock().took(n, n_th, began.elapsed());
-            }
-            if too_old {
-                break;
-            }
+        }
+        if end_savepoint == UNDO {
+            let blamed = ran.answers.last().map(|(last, _)| *last);
+            run_between_calls(session, UNDO.to_owned(), blamed).await?;
         }
         Ok(ran)
     }
 
-    pub(crate) async fn invoke_outside(&self, n: usize, call: &Call) -> Answer {
-        let handler = &self.registry.handlers[n];
-        let Code::Outside(code) = &handler.spec.code else {
+    /// Runs a handler on a transaction. If the library interrupts its wait for a lock, whatever it
+    /// makes of that error is discarded: above all a rejection.
+    async fn in_transaction<T>(
+        &self,
+        handler: usize,
+        calls: &[Call],
+        (pid, max_wait): (Pid, Duration),
+        code: impl Future<Output = T>,
+    ) -> Result<T, Fault> {
+        match self
+            .interrupt_if_blocked(pid, max_wait, self.guarded(handler, calls, code))
+            .await
+        {
+            // Only the end of its transaction clears up after a handler that was cut off.
+            (Err(Fault::Timeout(limit)), _) => Err(Fault::Timeout(limit)),
+            (_, Some(blocker)) => Err(Fault::Blocked(Some(blocker))),
+            (result, None) => result,
+        }
+    }
+
+    pub(crate) async fn call_outside(&self, handler: usize, call: &Call) -> Answer {
+        let own = &self.registry.handlers[handler];
+        let Code::Outside(code) = &own.spec.code else {
             unreachable!("only an outside call has an intent")
         };
         match self
-            .guarded(n, std::slice::from_ref(call), async { code(call).await })
+            .guarded(handler, std::slice::from_ref(call), async {
+                code(call).await
+            })
             .await
         {
-            Ok(answer) => checked(handler, answer),
-            Err(Fault::Broken(error)) => Err(Stop::Failed(error)),
-            Err(_) => Err(Stop::Failed(timed_out(handler.spec.timeout))),
+            Ok(answer) => checked(own, answer),
+            Err(Fault::Failed(error)) => Err(Stop::Failed(error)),
+            Err(_) => Err(Stop::Failed(timed_out(own.spec.timeout))),
         }
     }
 
     async fn guarded<T>(
         &self,
-        n: usize,
+        handler: usize,
         calls: &[Call],
         code: impl Future<Output = T>,
     ) -> Result<T, Fault> {
-        let handler = &self.registry.handlers[n];
-        let limit = handler.spec.timeout;
-        let started = Instant::now();
-        let code =
-            AssertUnwindSafe(code.instrument(self.tracer.call(handler, calls))).catch_unwind();
+        let own = &self.registry.handlers[handler];
+        let (limit, started) = (own.spec.timeout, Instant::now());
+        let code = AssertUnwindSafe(code.instrument(self.tracer.call(own, calls))).catch_unwind();
         let result = tokio::time::timeout(limit, code).await;
-        self.meters.handler(n).took(started.elapsed());
-        result
-            .map_err(|_| Fault::Timeout(limit))?
-            .map_err(|panic| Fault::Broken(panicked(&*panic)))
+        let took = started.elapsed();
+        self.meters.handler(handler).took(took);
+        // In a process that was frozen, the handler may meet the server's own timeout first.
+        let server_gave_up =
+            !own.is_outside() && took >= limit.saturating_add(crate::store::SERVER_MARGIN);
+        let result = result
+            .ok()
+            .filter(|_| !server_gave_up)
+            .ok_or(Fault::Timeout(limit))?;
+        result.map_err(|panic| Fault::Failed(panicked(&*panic)))
     }
 }
 
-/// Runs one of a handler's small functions: its `key`, `when` or `exhausted`.
-pub(super) fn probe<T>(code: impl FnOnce() -> anyhow::Result<T>) -> anyhow::Result<T> {
-    catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|panic| Err(panicked(&*panic)))
+/// An error here shows what the call before has done to the transaction.
+async fn run_between_calls(
+    session: &mut Session<'_>,
+    statements: String,
+    blamed: Option<usize>,
+) -> Result<(), Aborted> {
+    in_time(session.db.run(statements))
+        .await
+        .map_err(|error| Aborted {
+            fault: Fault::of_library(error),
+            blamed: blamed.into_iter().collect(),
+        })
 }
 
 pub(super) fn timed_out(limit: Duration) -> anyhow::Error {
@@ -175,14 +260,6 @@ pub(super) fn timed_out(limit: Duration) -> anyhow::Error {
         "the handler did not finish within its timeout of {}",
         humantime::format_duration(limit)
     )
-}
-
-fn panicked(panic: &(dyn Any + Send)) -> anyhow::Error {
-    let text = panic
-        .downcast_ref::<&str>()
-        .copied()
-        .or_else(|| panic.downcast_ref::<String>().map(|text| &**text));
-    anyhow!("the handler panicked: {}", text.unwrap_or("no message"))
 }
 
 /// Turns an answer that could not be recorded into a failure.

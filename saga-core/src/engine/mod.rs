@@ -1,21 +1,16 @@
-//! Runs deliveries, wherever they came from. [`transaction`] shows the whole path of one.
+//! The loop around the [dispatcher](crate::dispatcher) and the [transition](crate::transition)
+//! function. [`transaction`] shows the whole path of a delivery.
 
 mod breaker;
-mod delivery;
-mod fault;
+mod classify;
+mod commit;
 mod health;
 mod intake;
 mod invoke;
-mod lane;
-mod ledger;
-pub(crate) mod page;
-mod plan;
-mod queue;
-mod record;
+mod joins;
+mod lock_watch;
 mod recover;
-mod reply;
 mod routes;
-mod tempo;
 mod transaction;
 mod uptime;
 mod waiters;
@@ -24,38 +19,35 @@ pub(crate) mod worker;
 use std::{pin::pin, sync::Arc, time::Duration};
 
 use parking_lot::Mutex;
-use sqlx::PgPool;
 use tokio::{sync::Notify, time::Instant};
-use tokio_util::sync::CancellationToken;
 
-pub(crate) use delivery::{Claim, Delivery, Origin, Receipt, Stage, Target};
 pub(crate) use intake::Incoming;
-pub(crate) use ledger::Ledger;
-pub(crate) use queue::{Job, Queue};
-pub use reply::{Reply, SubmitError};
 pub(crate) use routes::ROUTES_LAST;
 pub(crate) use uptime::Uptime;
 pub use waiters::Ended;
 
+pub(crate) use crate::delivery::Receipt;
 use crate::{
+    delivery::{Delivery, Origin, Target},
+    dispatcher::{Budgets, Dispatcher},
     manifest::{Manifest, Registry, is_compensation},
     signals::Signals,
-    store::{self, pending::Claimed},
+    store::{Control, Database, claims::ClaimedRow},
     telemetry::{Meters, trace::Tracer},
 };
 
-/// A process that is older than this is not in a crash loop.
-const YOUNG: Duration = Duration::from_secs(60);
+/// How often time passes for the deliveries that wait in memory.
+const TICK: Duration = Duration::from_millis(10);
 
 pub(crate) struct Engine {
     pub registry: Arc<Registry>,
     pub manifest: Arc<Manifest>,
-    pub pool: PgPool,
-    /// How many transactions run at once.
-    pub workers: usize,
-    /// Whether the time that a plain handler takes shapes its batches. A seeded run must not.
-    pub timed: bool,
-    pub queue: Mutex<Queue>,
+    pub database: Database,
+    pub control: Arc<Control>,
+    /// Change it through [`dispatch`](Self::dispatch), which wakes the workers.
+    pub dispatcher: Mutex<Dispatcher>,
+    /// The dispatcher's time, if a simulation is in charge of it.
+    pub simulated_time: Option<Mutex<Instant>>,
     pub routes: routes::RouteCache,
     pub breakers: Vec<Mutex<breaker::Breaker>>,
     pub health: health::DatabaseHealth,
@@ -65,73 +57,73 @@ pub(crate) struct Engine {
     pub signals: Arc<Signals>,
     pub meters: Meters,
     pub tracer: Tracer,
-    /// Told whenever a job ends.
-    pub progress: Notify,
-    /// Cancelled when the service has stopped.
-    pub stopped: CancellationToken,
-    job_ready: Notify,
-    stirred: Notify,
-    born: Instant,
-    logs_statements: bool,
+    joins: joins::JoinCache,
+    lock_watch: lock_watch::LockWatch,
+    workers: worker::Workers,
+    /// Told whenever a job ends, or work leaves memory.
+    progress: Notify,
+    no_longer_empty: Notify,
 }
 
 impl Engine {
-    pub fn new(registry: Arc<Registry>, manifest: Arc<Manifest>, pool: PgPool) -> Self {
-        // The rest are for the relay, the scheduler and the application.
-        let connections = pool.options().get_max_connections() as usize;
-        let workers = (connections * 3 / 4)
-            .min(connections.saturating_sub(2))
-            .max(1);
+    pub fn new(
+        registry: Arc<Registry>,
+        manifest: Arc<Manifest>,
+        database: Database,
+        budgets: Budgets,
+    ) -> Self {
+        let dispatcher = Dispatcher::new(&registry, database.workers, budgets, Instant::now());
         Self {
-            queue: Mutex::new(Queue::new(&registry, workers)),
+            control: Arc::new(Control::new(database.clone())),
+            dispatcher: Mutex::new(dispatcher),
+            simulated_time: None,
             routes: routes::RouteCache::new(registry.clone(), manifest.clone()),
             breakers: registry.handlers.iter().map(|_| Mutex::default()).collect(),
-            meters: Meters::new(&registry),
-            tracer: Tracer::new(),
             health: Default::default(),
             uptime: Mutex::default(),
             waiters: Default::default(),
             signals: Arc::default(),
+            meters: Meters::new(&registry),
+            tracer: Tracer::new(),
+            joins: Default::default(),
+            lock_watch: Default::default(),
+            workers: Default::default(),
             progress: Notify::new(),
-            stopped: CancellationToken::new(),
-            job_ready: Notify::new(),
-            stirred: Notify::new(),
-            born: Instant::now(),
-            logs_statements: store::logs_statements(&pool),
-            timed: true,
+            no_longer_empty: Notify::new(),
             registry,
             manifest,
-            pool,
-            workers,
+            database,
         }
     }
 
-    /// The one way in: records, commands, timers and retries all come through here.
-    pub fn submit(&self, deliveries: impl IntoIterator<Item = Delivery>) {
-        self.change_queue(|queue| {
-            deliveries
-                .into_iter()
-                .for_each(|delivery| queue.push(delivery))
-        });
+    pub fn now(&self) -> Instant {
+        (self.simulated_time.as_ref()).map_or_else(Instant::now, |time| *time.lock())
     }
 
-    /// Changes the queue, and wakes a worker if that leaves a job for one.
-    pub fn change_queue<T>(&self, change: impl FnOnce(&mut Queue) -> T) -> T {
-        let mut queue = self.queue.lock();
-        let was_empty = queue.is_empty();
-        let result = change(&mut queue);
-        if queue.has_job() {
-            // The worker that has waited least is the likeliest to have a connection.
-            self.job_ready.notify_last();
+    /// Changes the dispatcher, and wakes a worker if that leaves a job for one.
+    pub fn dispatch<T>(&self, change: impl FnOnce(&mut Dispatcher, Instant) -> T) -> T {
+        let (mut dispatcher, now) = (self.dispatcher.lock(), self.now());
+        let was_empty = dispatcher.is_empty();
+        let result = change(&mut dispatcher, now);
+        if dispatcher.has_job(now) {
+            self.workers.wake_one();
         }
-        if was_empty && !queue.is_empty() {
-            self.stirred.notify_one();
+        if was_empty && !dispatcher.is_empty() {
+            self.no_longer_empty.notify_one();
         }
         result
     }
 
-    /// Submits pending rows that this instance has taken.
-    pub fn submit_rows(&self, rows: Vec<Claimed>) {
+    pub fn submit(&self, deliveries: Vec<Delivery>) {
+        if !deliveries.is_empty() {
+            self.dispatch(|dispatcher, now| {
+                (deliveries.into_iter()).for_each(|delivery| dispatcher.submit(delivery, now));
+            });
+        }
+    }
+
+    /// Submits pending rows that the scheduler has claimed, or else a transaction.
+    pub fn submit_rows(&self, rows: Vec<ClaimedRow>, scheduled: bool) {
         let deliveries = rows.into_iter().filter_map(|mut row| {
             let event = row
                 .take_event()
@@ -142,41 +134,53 @@ impl Engine {
                 self.registry.handlers[*n].takes(&event)
                     || row.key.is_some() && is_compensation(&row.handler)
             });
-            let target =
-                own.map_or_else(|| Target::Foreign(row.handler.as_str().into()), Target::Own);
-            // Any crash takes the outside calls in flight with it, so one says little about those.
-            let spared = i32::from(self.own(&target).is_some_and(|own| own.is_outside()));
-            let suspect = row.crashes > spared || row.claims >= 3 && self.born.elapsed() < YOUNG;
-            let origin = Origin::Row(Claim {
-                id: row.id,
-                turn: row.turn,
-            });
+            let target = own.map_or_else(
+                || Target::OtherBuild(row.handler.as_str().into()),
+                Target::Own,
+            );
+            let origin = Origin::Row {
+                claim: row.claim(),
+                is_timer: row.is_timer,
+                scheduled,
+            };
             Some(Delivery {
+                queue: row.queue(),
                 key: row.key,
-                scheduled: true,
-                suspect,
                 ..Delivery::new(Arc::new(event), target, origin)
             })
         });
-        self.submit(deliveries.collect::<Vec<_>>());
+        self.submit(deliveries.collect());
     }
 
     pub fn has_room(&self) -> bool {
-        self.queue.lock().has_room()
+        self.dispatcher.lock().has_room_for_records()
     }
 
     pub async fn room(&self) {
-        self.until(Queue::has_room).await;
+        self.until(Dispatcher::has_room_for_records).await;
     }
 
     /// Waits for jobs to end until `condition` holds.
-    pub async fn until(&self, condition: impl Fn(&Queue) -> bool) {
+    pub async fn until(&self, condition: impl Fn(&Dispatcher) -> bool) {
         loop {
             let progress = pin!(self.progress.notified());
-            if condition(&self.queue.lock()) {
+            if condition(&self.dispatcher.lock()) {
                 return;
             }
             progress.await;
+        }
+    }
+
+    /// Lets time pass for the dispatcher, while there is anything in it.
+    pub async fn keep_time(self: Arc<Self>) {
+        loop {
+            if self.dispatcher.lock().is_empty() {
+                self.no_longer_empty.notified().await;
+            }
+            tokio::time::sleep(TICK).await;
+            let healthy = self.health.is_steady();
+            self.dispatch(|dispatcher, now| dispatcher.tick(now, healthy));
+            self.progress.notify_waiters();
         }
     }
 }

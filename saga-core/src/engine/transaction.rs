@@ -1,217 +1,245 @@
-//! One transaction: lock, read, decide, run, record, commit.
+//! One transaction: read, decide, run the handler, write, commit.
 
-use std::time::Duration;
-
-use sqlx::PgConnection;
+use std::{sync::Arc, time::Duration};
 
 use super::{
-    Claim, Engine, Job, Ledger, Reply, SubmitError, Target,
-    fault::{Fault, failure},
-    invoke::{Ran, Stopped, needs_savepoint},
-    page::Page,
-    plan::Plan,
-    record::{Record, Said},
+    Engine,
+    classify::{Aborted, Fault, failure},
+    commit::Committed,
+    worker::Session,
 };
 use crate::{
-    decide::wants,
-    handler::{Call, Code, Stop},
-    store::{self, Opening, in_time},
+    delivery::{Deferral, Delivery, HandlerResult, Origin, Queue, SubmitError, Target},
+    dispatcher::Job,
+    handler::{Answer, Call, Stop},
+    manifest::is_compensation,
+    store::{self, Db, Read, SagaRead, in_time},
+    transition::{Context, History, JoinParts, Transition, transition, wants},
 };
 
 /// The timeout of a transaction that runs no handler.
-const BOOKKEEPING: Duration = Duration::from_secs(10);
+const NO_HANDLER_TIMEOUT: Duration = Duration::from_secs(10);
 
-/// What became of one delivery in a transaction that committed.
-pub(super) enum Next {
-    Settled(Said),
-    /// Another transaction has its saga, or this one has no room for its history.
-    Busy,
-    /// It has yet to run.
-    Again,
-    /// Its attempt is counted, and is now to be made.
-    Attempt(Claim, Call),
-}
+/// About the most of the journal's large entries that one transaction reads.
+const HISTORY_BYTES: usize = 1 << 20;
 
-/// A transaction that did not commit, or may not have.
-pub(super) struct Aborted {
-    pub fault: Fault,
-    /// The deliveries that may be to blame. Empty if no handler ran.
-    pub blamed: Vec<usize>,
-    /// Whether it failed before its commit was sent, and so should still be open.
-    pub in_handler: bool,
-}
-
-impl Aborted {
-    pub fn blameless(error: sqlx::Error) -> Self {
-        Self {
-            fault: Fault::of_ours(error),
-            blamed: Vec::new(),
-            in_handler: false,
-        }
-    }
+/// One delivery on its way through a transaction.
+pub(super) struct Item<'a> {
+    pub delivery: &'a Delivery,
+    /// None if another transaction has its saga's lock.
+    pub state: Option<(&'a History, Transition<'a>)>,
+    /// The call to make after the commit.
+    pub later_call: Option<Call>,
 }
 
 impl Engine {
-    /// Gives what became of each delivery, and whether any had a handler to run.
-    /// `begun` says that `db` is in a fresh transaction.
-    pub(super) async fn transact(
+    /// The whole path of a job. If it fails, nothing was written, or it is not known whether.
+    pub(super) async fn run_job(
         &self,
-        db: &mut PgConnection,
-        begun: bool,
+        session: &mut Session<'_>,
         job: &Job,
-    ) -> Result<(Vec<Next>, bool), Aborted> {
-        let handler = job
-            .handler
-            .map(|n| &self.registry.handlers[n])
-            .filter(|own| !own.is_outside());
-        let sagas = job.deliveries.iter().map(|delivery| {
-            let wants = if delivery.target == Target::Ending {
-                Vec::new()
-            } else {
-                wants(self.case(delivery))
-            };
-            (delivery.event.saga.as_str(), wants)
-        });
-        let opening = Opening {
-            begin: !begun,
-            sagas: sagas.collect(),
-            timeout: handler.map_or(BOOKKEEPING, |own| own.spec.timeout),
-            most_bytes: Some(2 * super::lane::BATCH_BYTES),
-            guard: handler.is_some(),
-            then: if handler.is_some_and(needs_savepoint) {
-                store::SAVEPOINT
-            } else {
-                ""
-            },
-        };
-        let histories = in_time(store::enter(db, &opening))
-            .await
-            .map_err(Aborted::blameless)?;
+    ) -> Result<Committed, Aborted> {
+        // 1. Read.
+        let histories = in_time(self.read(session, job)).await?;
+        let context = in_time(self.context(&mut session.db)).await?;
 
-        let routes = self.routes.latest();
-        let plans: Vec<_> = (job.deliveries.iter().zip(&histories))
-            .map(|(delivery, history)| {
-                Some(self.plan(delivery, history.as_ref()?, &routes, job.handler.is_some()))
-            })
+        // 2. Decide which handlers are to run.
+        let mut items: Vec<_> = (job.deliveries.iter().zip(&histories))
+            .map(|(delivery, history)| self.decide(&context, history.as_ref(), delivery))
             .collect();
-        let (mut running, calls): (Vec<_>, Vec<_>) = (plans.iter().enumerate())
-            .filter_map(|(n, plan)| {
-                if let Some(Plan::Run(call)) = plan {
-                    Some((n, call.clone()))
-                } else {
-                    None
-                }
-            })
-            .unzip();
 
-        let ran = match job.handler.filter(|_| !calls.is_empty()) {
-            None => Ran::default(),
-            Some(n) => self
-                .invoke(db, n, &calls)
-                .await
-                .map_err(|Stopped { fault, culprit }| Aborted {
-                    fault,
-                    blamed: culprit.map_or_else(|| running.clone(), |n| vec![running[n]]),
-                    in_handler: true,
-                })?,
-        };
-        running.truncate(ran.answers.len());
-        let aborted = |error| match Fault::of_ours(error) {
-            // Each earlier event of a plain handler was checked as it ended.
-            Fault::Ended if handler.is_some_and(|own| matches!(own.spec.code, Code::Plain(_))) => {
-                Aborted {
-                    fault: Fault::Ended,
-                    blamed: running.last().into_iter().copied().collect(),
-                    in_handler: false,
-                }
-            }
-            fault => Aborted {
-                fault,
-                blamed: running.clone(),
-                in_handler: false,
-            },
-        };
+        // 3. Run them.
+        let ran = self.run_handler(session, job, &items).await?;
 
-        // The handler may have taken long, and its local events must reach every build's handlers.
-        let routes = match self.routes.if_fresh() {
-            Some(routes) => routes,
-            None => in_time(self.routes.fresh(db)).await.map_err(aborted)?,
-        };
-        let (mut ledger, mut marks) = (Ledger::default(), Vec::new());
-        let mut answers = ran.answers.into_iter();
-        let mut nexts = Vec::with_capacity(plans.len());
-        for ((delivery, history), plan) in job.deliveries.iter().zip(&histories).zip(plans) {
-            let (Some(history), Some(plan)) = (history, plan) else {
-                nexts.push(Next::Busy);
-                continue;
-            };
-            let mut page = Page::new(self, &routes, &mut ledger, &delivery.event.saga, history);
-            if !matches!(plan, Plan::Stale) {
-                page.observe(&delivery.event);
-            }
-            let mut record = Record {
-                page,
-                delivery,
-                marks: &mut marks,
-            };
-            let next = record.carry_out(plan, &mut answers);
-            // A command that is refused leaves no trace.
-            let refused = delivery.is_command() && matches!(next, Next::Settled(Err(_)));
-            if !refused && !matches!(next, Next::Again) {
-                record.page.close();
-            }
-            nexts.push(next);
+        // 4. Decide what their results change.
+        let blamed = ran.answers.iter().map(|(n, _)| *n).collect();
+        for (n, answer) in ran.answers {
+            self.take_answer(&context, &mut items[n], answer);
         }
 
-        in_time(self.commit(db, ledger, ran.tail, opening.guard))
+        // 5 and 6. Write and commit.
+        let committed = self.commit(session, job, &context, items, blamed).await?;
+        self.joins.keep(job, histories);
+        Ok(Committed {
+            ran_out_of_time: ran.out_of_time,
+            ..committed
+        })
+    }
+
+    /// Locks the job's sagas, and gives the history of each that it gets.
+    async fn read(
+        &self,
+        session: &mut Session<'_>,
+        job: &Job,
+    ) -> sqlx::Result<Vec<Option<History>>> {
+        let parts: Vec<_> = (job.deliveries.iter())
+            .map(|delivery| self.joins.take(&self.registry, delivery))
+            .collect();
+        let sagas = job
+            .deliveries
+            .iter()
+            .zip(&parts)
+            .map(|(delivery, parts)| SagaRead {
+                id: &delivery.event.saga,
+                wants: wants(
+                    &self.registry,
+                    delivery,
+                    parts.as_ref().map_or(0, JoinParts::read_from),
+                ),
+                timer: match delivery.origin {
+                    Origin::Row {
+                        claim, is_timer, ..
+                    } => is_timer.then_some(claim.id),
+                    _ => None,
+                },
+            });
+        // A trigger closes the stored events of its steps, which may be timers.
+        let is_trigger = |delivery: &Delivery| {
+            delivery.key.is_none() && is_compensation(self.registry.identity(&delivery.target))
+        };
+        let handler = job.handler.map(|n| &self.registry.handlers[n]);
+        let read = Read {
+            sagas: sagas.collect(),
+            all_timers: job.deliveries.iter().any(is_trigger),
+            timeout: (handler.filter(|own| !own.is_outside()))
+                .map_or(NO_HANDLER_TIMEOUT, |own| own.spec.timeout),
+            most_bytes: HISTORY_BYTES,
+        };
+        session.begin().await?;
+        let mut snapshot = store::lock_and_read(&mut session.db, &read).await?;
+        session.pid = snapshot.pid;
+        for ((delivery, parts), history) in job
+            .deliveries
+            .iter()
+            .zip(parts)
+            .zip(&mut snapshot.histories)
+        {
+            if let (Some(parts), Some(own)) = (parts, self.registry.own(&delivery.target)) {
+                history.take_if(|history| !parts.complete(own, &delivery.event.saga, history));
+            }
+        }
+        Ok(snapshot.histories)
+    }
+
+    pub(crate) async fn context(&self, db: &mut Db<'_>) -> sqlx::Result<Context> {
+        let routes = self.routes.fresh(db).await?;
+        Ok(Context {
+            registry: self.registry.clone(),
+            routes,
+            has_room: self.dispatcher.lock().room_for_local_events(self.now()),
+        })
+    }
+
+    /// Makes a delivery's transition. That is [`Transition::Run`] only if its handler is to run in
+    /// this transaction.
+    fn decide<'a>(
+        &self,
+        context: &'a Context,
+        history: Option<&'a History>,
+        delivery: &'a Delivery,
+    ) -> Item<'a> {
+        let mut later_call = None;
+        let state = history.map(|history| {
+            let with = |result| self.transition(context, history, delivery, result);
+            let known = delivery
+                .result
+                .clone()
+                .or_else(|| self.reply_deadline(delivery, history));
+            let decided = match with(known) {
+                // The call could not be put together, as when its event cannot be decoded.
+                Transition::Run(Err(error)) if delivery.is_command() => {
+                    Transition::Refuse(SubmitError::Failed(error))
+                }
+                Transition::Run(Err(error)) => with(Some(HandlerResult::Failed(failure(&error)))),
+                // The circuit breaker is open, so the event is stored.
+                Transition::Run(Ok(_)) if !self.breaker_admits(delivery, history.now) => {
+                    with(Some(HandlerResult::Deferred(Deferral::HandlerAway)))
+                }
+                // This transaction only records the attempt, and the handler runs after it.
+                Transition::Run(Ok(call)) if self.counts_attempt_first(delivery) => {
+                    later_call = Some(call);
+                    with(Some(HandlerResult::Starting))
+                }
+                decided => decided,
+            };
+            (history, decided)
+        });
+        Item {
+            delivery,
+            state,
+            later_call,
+        }
+    }
+
+    /// Whether the attempt must be on record even if the process dies during it.
+    fn counts_attempt_first(&self, delivery: &Delivery) -> bool {
+        let is_outside = (self.registry.own(&delivery.target)).is_some_and(|own| own.is_outside());
+        is_outside || delivery.queue == Queue::Suspect && !delivery.counted
+    }
+
+    fn take_answer<'a>(&self, context: &'a Context, item: &mut Item<'a>, answer: Answer) {
+        let Some((history, decided)) = &mut item.state else {
+            unreachable!("only a saga that was read can run")
+        };
+        *decided = match answer {
+            Err(Stop::Failed(error)) if item.delivery.is_command() => {
+                Transition::Refuse(SubmitError::Failed(error))
+            }
+            answer => self.transition(context, history, item.delivery, Some(result_of(answer))),
+        };
+    }
+
+    /// The transition function, with the circuit breaker's word on a failure.
+    fn transition<'a>(
+        &self,
+        context: &'a Context,
+        history: &'a History,
+        delivery: &'a Delivery,
+        mut result: Option<HandlerResult>,
+    ) -> Transition<'a> {
+        if let (Some(HandlerResult::Failed(failure)), Target::Own(n)) =
+            (&mut result, &delivery.target)
+        {
+            let row = delivery.claim().and_then(|claim| history.row(claim.id));
+            let (spec, failing_since) = (
+                &self.registry.handlers[*n].spec,
+                row.and_then(|row| row.failing_since),
+            );
+            failure.excused = (self.breakers[*n].lock()).excuses(
+                spec,
+                &delivery.event.saga,
+                failure.kind,
+                failing_since,
+                history.now,
+            );
+        }
+        transition(context, history, delivery, result)
+    }
+
+    /// Fails if the handlers have changed since `context` was made, as they may during a slow
+    /// handler. Its local events must reach every build's handlers, so it has to run again.
+    pub(super) async fn check_routes(
+        &self,
+        db: &mut Db<'_>,
+        context: &Context,
+    ) -> Result<(), Fault> {
+        let routes = in_time(self.routes.fresh(db))
             .await
-            .map_err(aborted)?;
-        for (target, mark) in &marks {
-            if let Target::Own(n) = target {
-                self.meters.handler(*n).count(*mark);
-            }
+            .map_err(Fault::of_library)?;
+        match Arc::ptr_eq(&routes, &context.routes) {
+            true => Ok(()),
+            false => Err(Fault::Conflict(anyhow::anyhow!(
+                "the handlers kept changing while it ran"
+            ))),
         }
-        self.note_successes(&marks);
-        Ok((nexts, !calls.is_empty()))
     }
 }
 
-impl Record<'_> {
-    fn carry_out(
-        &mut self,
-        plan: Plan,
-        answers: &mut impl Iterator<Item = crate::handler::Answer>,
-    ) -> Next {
-        let (error, call) = match plan {
-            Plan::Stale | Plan::Ending => return Next::Settled(Ok(Reply::default())),
-            Plan::Books(verdict) => return Next::Settled(self.books(verdict)),
-            Plan::Hold => return Next::Settled(self.hold()),
-            Plan::Intent(call) => return Next::Attempt(self.intent(&call), call),
-            Plan::Answered {
-                key,
-                rejected,
-                effects,
-            } => return Next::Settled(self.answered(key, rejected, effects.clone())),
-            Plan::Failed(failure, call) => {
-                self.failed(&failure, call.as_ref());
-                return Next::Settled(Ok(Reply::default()));
-            }
-            Plan::Unfit(error) => (error, None),
-            Plan::Run(call) => {
-                let key = call.key().unwrap_or_default();
-                match answers.next() {
-                    None => return Next::Again,
-                    Some(Ok(effects)) => return Next::Settled(self.answered(key, false, effects)),
-                    Some(Err(Stop::Rejected(effects))) => {
-                        return Next::Settled(self.answered(key, true, effects));
-                    }
-                    Some(Err(Stop::Failed(error))) => (error, Some(call)),
-                }
-            }
-        };
-        if !self.delivery.is_command() {
-            self.failed(&failure(&error), call.as_ref());
-        }
-        Next::Settled(Err(SubmitError::Failed(error)))
+pub(super) fn result_of(answer: Answer) -> HandlerResult {
+    let answered = |rejected, effects| HandlerResult::Answered { rejected, effects };
+    match answer {
+        Ok(effects) => answered(false, effects),
+        Err(Stop::Rejected(effects)) => answered(true, effects),
+        Err(Stop::Failed(error)) => HandlerResult::Failed(failure(&error)),
     }
 }

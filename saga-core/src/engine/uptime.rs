@@ -4,12 +4,21 @@ use std::{collections::VecDeque, time::Duration};
 
 use tokio::time::Instant;
 
+use super::Engine;
+use crate::{
+    delivery::{Deferral, Delivery, HandlerResult},
+    transition::{History, micros},
+};
+
 /// Kafka is asked every two seconds. A longer silence than this was an outage.
 const SILENCE: Duration = Duration::from_secs(5);
 
 /// How long the link must have stood before a reply is given up, unless its timeout is shorter.
 /// The group has to form again, and a new process knows nothing of earlier outages.
 const SETTLE: Duration = Duration::from_secs(30);
+
+/// The least time by which a reply's deadline is put off.
+const PUT_OFF: Duration = Duration::from_millis(250);
 
 const MOST_SPANS: usize = 1_000;
 
@@ -58,6 +67,28 @@ impl Uptime {
         let steady = steady.map_or(Duration::ZERO, |(from, to)| *to - *from);
         let settling = timeout.min(SETTLE).saturating_sub(steady);
         timeout.saturating_sub(spent).max(settling)
+    }
+}
+
+impl Engine {
+    /// Defers a [reply's deadline](crate::spec::Spec::reply_deadline) that an outage has taken time from.
+    pub(super) fn reply_deadline(
+        &self,
+        delivery: &Delivery,
+        history: &History,
+    ) -> Option<HandlerResult> {
+        let (timer, timeout) = self
+            .registry
+            .own(&delivery.target)?
+            .spec
+            .reply_deadline
+            .as_ref()?;
+        let is_deadline = delivery.claim().is_some() && delivery.event.name == *timer;
+        let set = delivery.event.time.filter(|_| is_deadline)?;
+        let age = Duration::from_micros((history.now - set.as_microsecond()).max(0) as u64);
+        let left = (self.uptime.lock().as_ref()?).left(*timeout, age, Instant::now());
+        let until = Deferral::Until(history.now + micros(left.max(PUT_OFF)));
+        (!left.is_zero()).then_some(HandlerResult::Deferred(until))
     }
 }
 

@@ -8,7 +8,7 @@ use tokio::{
     time::Instant,
 };
 
-use crate::event::{Effects, Ending, Event};
+use crate::event::{Effects, Emitted, Ending, Event};
 
 /// The shortest and the longest time between two looks at one saga in the database.
 const SOONEST: Duration = Duration::from_millis(4);
@@ -92,12 +92,15 @@ impl Waiters {
     }
 
     /// The saga ended in this process.
-    pub fn ended(&self, saga: &str, ending: Option<Ending>, effects: Effects) {
+    pub fn ended(&self, saga: &str, ending: Ending, events: &[Emitted]) {
         let mut inner = self.inner.lock();
         if let Some(waiting) = inner.sagas.remove(saga) {
             inner.usual = (inner.usual * 15 + waiting.since.elapsed().min(2 * LATEST)) / 16;
             inner.found *= 7.0 / 8.0;
-            waiting.wake(Ended { ending, effects });
+            waiting.wake(Ended {
+                ending: Some(ending),
+                effects: events.iter().cloned().collect(),
+            });
         }
     }
 

@@ -1,241 +1,309 @@
 //! Workers: each keeps a connection while there is work, and runs one job at a time on it.
 
-use std::{sync::Arc, time::Duration};
-
-use sqlx::{Connection, PgConnection};
-use tokio::time::{Instant, sleep, timeout};
-
-use super::{
-    Delivery, Engine, Job, Origin, Reply, Stage, Target,
-    fault::{Fault, failure},
-    recover::Move,
-    transaction::{Aborted, Next},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::SeqCst},
+    },
+    time::Duration,
 };
+
+use sqlx::Connection;
+use tokio::{
+    sync::{Mutex, Notify},
+    time::{Instant, sleep},
+};
+
+use super::{Engine, classify::Aborted, commit::Committed, transaction::result_of};
 use crate::{
-    handler::{Call, Stop},
-    store::{self, Held, in_time},
+    delivery::{Delivery, HandlerResult, Target},
+    dispatcher::{CallSlot, Job},
+    handler::Call,
+    store::{BEGIN, Db, OPEN_GUARD, PooledConnection, Share, in_time, locks::Pid},
+    transition::find_key,
 };
 
 /// How long an idle worker keeps its connection. The pool pings on the way out and the way in.
-const KEEP: Duration = Duration::from_millis(500);
+const KEEP_CONNECTION: Duration = Duration::from_millis(500);
 
-/// How often time passes for deliveries that wait in memory.
-const TICK: Duration = Duration::from_millis(10);
+/// The wait before asking for a connection again. The scheduler reports why there is none.
+const RECONNECT: Duration = Duration::from_millis(100);
+
+/// A worker takes a job only once it has a connection, so no job waits for one in vain.
+#[derive(Default)]
+pub(super) struct Workers {
+    /// How many have a connection and wait for a job.
+    idle: AtomicUsize,
+    job_for_idle: Notify,
+    /// One of the others at a time waits for a job that no idle worker takes, and then connects.
+    connecting: Mutex<()>,
+    job_for_other: Notify,
+}
+
+impl Workers {
+    pub fn wake_one(&self) {
+        match self.idle.load(SeqCst) {
+            0 => self.job_for_other.notify_one(),
+            // The one that has waited least goes first, so that the others can give up their connections.
+            _ => self.job_for_idle.notify_last(),
+        }
+    }
+}
+
+/// A worker's connection.
+pub(super) struct Session<'a> {
+    pub db: Db<'a>,
+    /// The server process of the current transaction. Behind a pooler, each may have another.
+    pub pid: Pid,
+    /// Whether a handler has had the transaction since the library last checked on it.
+    pub is_in_handler: bool,
+    /// Whether a transaction has begun that no job has used yet.
+    is_fresh: bool,
+}
+
+impl Session<'_> {
+    pub async fn begin(&mut self) -> sqlx::Result<()> {
+        self.is_in_handler = false;
+        if !std::mem::take(&mut self.is_fresh) {
+            self.db.run(begin()).await?;
+        }
+        Ok(())
+    }
+
+    /// If there is `more_work`, the next transaction begins in the same round trip.
+    pub async fn commit(&mut self, more_work: bool) -> sqlx::Result<()> {
+        match more_work {
+            true => self.db.run(format!("COMMIT;{}", begin())).await?,
+            false => self.db.run("COMMIT").await?,
+        }
+        self.is_fresh = more_work;
+        Ok(())
+    }
+}
+
+fn begin() -> String {
+    format!("{BEGIN};{OPEN_GUARD}")
+}
 
 /// An outside call whose intent has committed.
 pub(crate) struct OutsideCall {
-    lane: usize,
+    pub(super) slot: CallSlot,
     pub delivery: Delivery,
     pub call: Call,
 }
 
-/// Where a worker's jobs come from, and where their outside calls go.
+/// Where a worker's further jobs come from, and where their outside calls go.
 pub(crate) trait Jobs: Send {
-    /// The next job for a worker that has a connection.
-    fn next(&mut self) -> impl Future<Output = Option<Job>> + Send;
+    /// The next job for a worker that has a connection. With none to `wait` for, it gives that up.
+    fn next(&mut self, wait: bool) -> impl Future<Output = Option<Job>> + Send;
     fn call(&mut self, call: OutsideCall);
 }
 
 struct Live<'a>(&'a Arc<Engine>);
 
 impl Jobs for Live<'_> {
-    async fn next(&mut self) -> Option<Job> {
-        timeout(KEEP, self.0.next_job()).await.ok()
+    async fn next(&mut self, wait: bool) -> Option<Job> {
+        if self.0.database.is_asked_back() {
+            None
+        } else if wait {
+            self.0.wait_for_job().await
+        } else {
+            self.0.take_job()
+        }
     }
 
     fn call(&mut self, call: OutsideCall) {
-        let engine = self.0.clone();
-        let stop = engine.stopped.clone();
-        tokio::spawn(stop.run_until_cancelled_owned(async move { engine.make(call).await }));
+        let (engine, stopped) = (self.0.clone(), self.0.database.stopped.clone());
+        tokio::spawn(
+            stopped.run_until_cancelled_owned(async move { engine.make_call(call).await }),
+        );
     }
 }
 
 impl Engine {
     pub(crate) async fn work(self: Arc<Self>) {
         loop {
-            let job = self.next_job().await;
-            self.serve(job, &mut Live(&self)).await;
-        }
-    }
-
-    /// Lets time pass for the queue, while there is anything in it.
-    pub(crate) async fn keep_time(self: Arc<Self>) {
-        loop {
-            if self.queue.lock().is_empty() {
-                self.stirred.notified().await;
+            let connection = self.connect_for_job().await;
+            match self.wait_for_job().await {
+                Some(job) => self.serve(connection, job, &mut Live(&self)).await,
+                None => connection.release(),
             }
-            sleep(TICK).await;
-            let healthy = !self
-                .health
-                .troubled_since(Instant::now() - Duration::from_secs(3));
-            self.change_queue(|queue| queue.tick(Instant::now(), healthy));
+            // A job that was meant for this worker goes to another.
+            self.dispatch(|_, _| ());
         }
     }
 
-    async fn next_job(&self) -> Job {
+    async fn connect_for_job(&self) -> PooledConnection {
+        let _turn = self.workers.connecting.lock().await;
         loop {
-            if let Some(job) = self.change_queue(|queue| queue.take(Instant::now(), usize::MAX)) {
+            let (has_job, others_work) = {
+                let dispatcher = self.dispatcher.lock();
+                (
+                    dispatcher.has_job(self.now()),
+                    dispatcher.has_transactions(),
+                )
+            };
+            if !has_job || self.workers.idle.load(SeqCst) > 0 {
+                self.workers.job_for_other.notified().await;
+                continue;
+            }
+            self.control.keep(true);
+            match self
+                .database
+                .acquire(Some(Share::Workers), !others_work)
+                .await
+            {
+                Ok(connection) => return connection,
+                Err(_) => sleep(RECONNECT).await,
+            }
+        }
+    }
+
+    fn take_job(&self) -> Option<Job> {
+        self.dispatch(|dispatcher, now| dispatcher.take(now, usize::MAX))
+    }
+
+    /// Gives up after a while, or when someone else needs the connection.
+    async fn wait_for_job(&self) -> Option<Job> {
+        let (workers, until) = (&self.workers, Instant::now() + KEEP_CONNECTION);
+        loop {
+            // It counts as idle from under the dispatcher's lock, so that it misses no job.
+            let job = self.dispatch(|dispatcher, now| {
+                let job = dispatcher.take(now, usize::MAX);
+                workers.idle.fetch_add(job.is_none().into(), SeqCst);
+                job
+            });
+            if job.is_some() {
                 return job;
             }
-            self.job_ready.notified().await;
+            let woken = tokio::select! {
+                biased;
+                () = workers.job_for_idle.notified() => true,
+                () = self.database.asked_back() => false,
+                () = tokio::time::sleep_until(until) => false,
+            };
+            workers.idle.fetch_sub(1, SeqCst);
+            if !woken {
+                return None;
+            }
         }
     }
 
     /// Runs `job`, and those that follow, on one connection.
-    pub(crate) async fn serve(&self, mut job: Job, jobs: &mut impl Jobs) {
-        let started = Instant::now();
-        let mut held = match Held::acquire(&self.pool).await {
-            Ok(held) => held,
-            Err(error) => return self.recover(job, Aborted::blameless(error), started).await,
-        };
-        // Transactions begin and end inside other statements, to save round trips. To sqlx this
-        // one stays open throughout, so that a handler's own `begin()` makes a savepoint.
-        let lost = match in_time(held.db().begin_with(store::BEGIN)).await {
-            Err(error) => Some((job, Aborted::blameless(error), started)),
+    pub(crate) async fn serve(
+        &self,
+        mut connection: PooledConnection,
+        job: Job,
+        jobs: &mut impl Jobs,
+    ) {
+        let (schema, started) = (&self.database.schema, Instant::now());
+        // Transactions begin and end in statements of the library's own, to save round trips. To
+        // sqlx this one stays open throughout, so that a handler's own `begin()` makes a savepoint.
+        let lost = match in_time(connection.raw().begin_with(schema.sql(begin()))).await {
+            Err(error) => Some((job, error.into(), started)),
             Ok(mut tx) => {
-                let mut begun = true;
-                loop {
-                    let started = Instant::now();
-                    for delivery in &mut job.deliveries {
-                        if let Some(own) = self.own(&delivery.target) {
-                            self.tracer
-                                .open(&mut delivery.span, &mut delivery.event, own);
-                        }
-                        self.find_key(delivery);
-                    }
-                    match self
-                        .transact(&mut tx, std::mem::take(&mut begun), &job)
+                let mut session = Session {
+                    db: schema.on(&mut tx),
+                    pid: 0,
+                    is_in_handler: false,
+                    is_fresh: true,
+                };
+                let lost = self.run_jobs(&mut session, job, jobs).await;
+                // Without a transaction to end, the server would log a warning.
+                let reset = async {
+                    schema
+                        .on(&mut tx)
+                        .run("BEGIN")
                         .await
-                    {
-                        Ok((nexts, wanted_handler)) => {
-                            self.finish(job, nexts, !wanted_handler, jobs)
-                        }
-                        Err(mut aborted) => match self.roll_back(&mut tx, &mut aborted).await {
-                            true => self.recover(job, aborted, started).await,
-                            false => break Some((job, aborted, started)),
-                        },
-                    }
-                    // Or else every connection would keep the room for its largest batch.
-                    tx.shrink_buffers();
-                    let Some(next) = jobs.next().await else {
-                        // Without a transaction to end, the server would log a warning.
-                        let reset = in_time(async {
-                            store::run(&mut tx, "BEGIN").await.and(tx.rollback().await)
-                        });
-                        if reset.await.is_err() {
-                            return;
-                        }
-                        break None;
-                    };
-                    job = next;
+                        .and(tx.rollback().await)
+                };
+                if lost.is_none() && in_time(reset).await.is_err() {
+                    return;
                 }
+                lost
             }
         };
         match lost {
-            None => held.release(),
+            None => connection.release(),
             Some((job, aborted, started)) => {
-                drop(held);
+                drop(connection);
                 self.recover(job, aborted, started).await;
             }
         }
     }
 
-    /// Ends a failed transaction. Returns whether its connection can be used again.
-    async fn roll_back(&self, db: &mut PgConnection, aborted: &mut Aborted) -> bool {
-        match aborted.fault {
-            Fault::Clash(_) | Fault::Broken(_) | Fault::Timeout(_) if aborted.in_handler => {}
-            _ => return false,
-        }
-        // A handler that fails may have ended the transaction first, which changes all.
-        // One that panicked or hangs may have left a query running, so this must not take long.
-        let check = timeout(Duration::from_secs(1), store::run(db, store::CHECK_GUARD)).await;
-        let cut_off = matches!(aborted.fault, Fault::Timeout(_));
-        match check.map(|check| check.map_err(Fault::of_ours)) {
-            Ok(Ok(()) | Err(Fault::Broken(_))) if !cut_off => {
-                in_time(store::run(db, "ROLLBACK")).await.is_ok()
+    /// Returns when there is no more work, or with the job that has lost the connection.
+    async fn run_jobs(
+        &self,
+        session: &mut Session<'_>,
+        mut job: Job,
+        jobs: &mut impl Jobs,
+    ) -> Option<(Job, Aborted, Instant)> {
+        loop {
+            let started = Instant::now();
+            job.deliveries
+                .iter_mut()
+                .for_each(|delivery| self.prepare(delivery));
+            match self.run_job(session, &job).await {
+                Ok(committed) => self.finish(job, committed, jobs),
+                Err(mut aborted) => match self.roll_back(session, &job, &mut aborted).await {
+                    true => self.recover(job, aborted, started).await,
+                    false => return Some((job, aborted, started)),
+                },
             }
-            Ok(Err(Fault::Ended)) => {
-                aborted.fault = Fault::Ended;
-                false
+            // Or else every connection would keep the room for its largest batch.
+            session.db.connection.shrink_buffers();
+            if let Some(next) = jobs.next(false).await {
+                job = next;
+                continue;
             }
-            _ => false,
+            // A transaction that stayed open would give the next handler an old `now()`. If this
+            // fails, so does the statement with which `serve` checks the connection.
+            if std::mem::take(&mut session.is_fresh) {
+                in_time(session.db.run("ROLLBACK")).await.ok()?;
+            }
+            job = jobs.next(true).await?;
         }
     }
 
-    fn finish(&self, mut job: Job, nexts: Vec<Next>, screen_next: bool, jobs: &mut impl Jobs) {
-        let mut calls = Vec::new();
-        let mut counted = None;
-        let moves = job
-            .deliveries
-            .iter_mut()
-            .zip(nexts)
-            .map(|(delivery, next)| match next {
-                Next::Settled(said) => Move::Settle(said),
-                Next::Busy => Move::Again(TICK / 2),
-                Next::Again => {
-                    delivery.unhurried = false;
-                    Move::Again(Duration::ZERO)
-                }
-                Next::Attempt(claim, call) => {
-                    let next = Delivery::new(
-                        delivery.event.clone(),
-                        delivery.target.clone(),
-                        Origin::Row(claim),
-                    );
-                    let key = Some(call.key().unwrap_or_default().to_owned());
-                    let next = Delivery {
-                        key,
-                        stage: Stage::Counted,
-                        suspect: delivery.suspect,
-                        span: delivery.span.clone(),
-                        ..next
-                    };
-                    if self
-                        .own(&delivery.target)
-                        .is_some_and(|own| own.is_outside())
-                    {
-                        calls.push(OutsideCall {
-                            lane: job.lane,
-                            delivery: next,
-                            call,
-                        });
-                    } else {
-                        counted = Some(next);
-                    }
-                    Move::Settle(Ok(Reply::default()))
-                }
-            });
-        let moves = moves.collect();
-        self.end_job(job, moves, calls.len(), screen_next, counted);
-        calls.into_iter().for_each(|call| jobs.call(call));
+    fn prepare(&self, delivery: &mut Delivery) {
+        let Some(own) = self.registry.own(&delivery.target) else {
+            return;
+        };
+        // Storing an event runs none of its handler's code, which may be what crashes the process.
+        if matches!(delivery.result, Some(HandlerResult::Deferred(_))) {
+            return;
+        }
+        self.tracer
+            .open(&mut delivery.span, &mut delivery.event, own);
+        if delivery.key.is_none() {
+            // The transition reports an error.
+            delivery.key = find_key(&self.registry, own, &delivery.event)
+                .ok()
+                .flatten();
+        }
     }
 
-    /// Makes an outside call, and queues its result to be recorded.
-    pub(crate) async fn make(
+    fn finish(&self, mut job: Job, committed: Committed, jobs: &mut impl Jobs) {
+        job.was_too_large = committed.ran_out_of_time;
+        self.dispatch(|dispatcher, now| dispatcher.finish(job, committed.dispositions, now));
+        self.progress.notify_waiters();
+        committed.calls.into_iter().for_each(|call| jobs.call(call));
+    }
+
+    /// Makes an outside call, and submits its result to be recorded.
+    pub(crate) async fn make_call(
         &self,
         OutsideCall {
-            lane,
+            slot,
             mut delivery,
             call,
         }: OutsideCall,
     ) {
-        let Target::Own(n) = delivery.target else {
+        let Target::Own(handler) = delivery.target else {
             unreachable!("only a handler of this build can run")
         };
-        delivery.stage = match self.invoke_outside(n, &call).await {
-            Ok(effects) => Stage::Answered {
-                rejected: false,
-                effects,
-            },
-            Err(Stop::Rejected(effects)) => Stage::Answered {
-                rejected: true,
-                effects,
-            },
-            Err(Stop::Failed(error)) => Stage::Failed(failure(&error)),
-        };
-        self.change_queue(|queue| {
-            queue.release_call(lane);
-            queue.push(delivery);
-        });
+        delivery.result = Some(result_of(self.call_outside(handler, &call).await));
+        self.dispatch(|dispatcher, now| dispatcher.end_call(slot, delivery, now));
     }
 }

@@ -7,7 +7,7 @@ use serde_json::value::RawValue;
 use sqlx::{AssertSqlSafe, Row, TypeInfo, ValueRef, types::Json};
 
 use super::{Context, Outcome};
-use crate::{Stop, Tx, is_outage};
+use crate::{Stop, Tx};
 
 /// The SQLSTATE with which SQL rejects a step: `RAISE SQLSTATE 'SG001' USING MESSAGE = '…'`.
 pub const REJECTED: &str = "SG001";
@@ -35,17 +35,15 @@ pub(super) async fn run(
     Ok(row.try_get::<Json<_>, _>(0)?.0)
 }
 
-/// sqlx adds a line number of the server's own source to a message, which would mislead here.
 fn stop(error: sqlx::Error) -> Stop<String> {
-    let Some(raised) = error.as_database_error().filter(|_| !is_outage(&error)) else {
+    let Some(raised) = error.as_database_error() else {
         return Stop::Failed(error.into());
     };
     let message = raised.message();
     match &*raised.code().unwrap_or_default() {
         REJECTED => Stop::Rejected(message.to_owned()),
         RAISED => Stop::Failed(anyhow!("{message}")),
-        // The engine must see a deadlock or the like, to run the step again at no cost.
-        code if code.starts_with("40") || code.starts_with("55") => Stop::Failed(error.into()),
-        code => Stop::Failed(anyhow!("{message} (SQLSTATE {code})")),
+        // The engine tells bad data, a deadlock and the like by their codes.
+        _ => Stop::Failed(error.into()),
     }
 }

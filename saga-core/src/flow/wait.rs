@@ -75,6 +75,7 @@ impl Link {
         let spec = Spec::step(body)
             .name(self.chain.id(&[name]))
             .label(name)
+            .only_for(&*self.chain.name)
             .first_wins();
         let spec = match (action, self.step.timeout) {
             (Work::Send(..), Some(timeout)) => spec.reply_deadline(&self.event("due"), timeout),

@@ -7,8 +7,9 @@ use futures_util::future::BoxFuture;
 
 use super::{Answer, Call, Tx};
 
-type PlainFn = dyn for<'a> Fn(&'a Call, &'a mut Tx) -> BoxFuture<'a, Answer> + Send + Sync;
-type BatchFn =
+pub(crate) type PlainFn =
+    dyn for<'a> Fn(&'a Call, &'a mut Tx) -> BoxFuture<'a, Answer> + Send + Sync;
+pub(crate) type BatchFn =
     dyn for<'a> Fn(&'a [Call], &'a mut Tx) -> BoxFuture<'a, Result<Vec<Answer>>> + Send + Sync;
 type OutsideFn = dyn for<'a> Fn(&'a Call) -> BoxFuture<'a, Answer> + Send + Sync;
 

@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use super::Inputs;
 use crate::event::{Emitted, Envelope};
 
 /// The values given to `Service::state`, by type.
@@ -15,7 +16,7 @@ pub(crate) type States = HashMap<TypeId, Arc<dyn Any + Send + Sync>>;
 #[derive(Clone)]
 pub struct Call {
     pub(crate) event: Arc<Envelope>,
-    pub(crate) inputs: Vec<Arc<Envelope>>,
+    pub(crate) inputs: Arc<Inputs>,
     pub(crate) done: Option<Vec<Emitted>>,
     pub(crate) handler: Arc<str>,
     pub(crate) undoes: Option<Arc<str>>,
@@ -36,8 +37,12 @@ impl Call {
     /// The events that the handler takes, oldest first: one, or a join's parts. For a
     /// compensation, those that its step took.
     pub fn inputs(&self) -> impl DoubleEndedIterator<Item = &Envelope> {
+        self.inputs_from(0)
+    }
+
+    pub(super) fn inputs_from(&self, first: usize) -> impl DoubleEndedIterator<Item = &Envelope> {
         let own = self.undoes.is_none().then_some(&self.event);
-        self.inputs.iter().chain(own).map(|event| &**event)
+        (self.inputs.events[first..].iter().chain(own)).map(|event| &**event)
     }
 
     /// For a compensation, what its step emitted. `None` if the step is an outside call whose

@@ -4,15 +4,17 @@ mod arguments;
 mod body;
 mod call;
 pub mod glue;
+mod inputs;
 mod macros;
 mod outcome;
 mod spec;
 
 pub use arguments::{Called, Meta, State, Trigger};
 pub use body::Body;
-pub(crate) use body::Code;
+pub(crate) use body::{BatchFn, Code, PlainFn};
 pub use call::Call;
 pub(crate) use call::States;
+pub(crate) use inputs::Inputs;
 pub use macros::{Event, OneOf, compensation, handler, step};
 pub(crate) use outcome::{Advice, Advised};
 pub use outcome::{Answer, Outcome, Stop, permanent, reject, retry_after};

@@ -66,6 +66,7 @@ pub struct Spec {
     pub(crate) exhausted: Option<Exhausted>,
     pub(crate) first_wins: bool,
     pub(crate) managed: bool,
+    pub(crate) only_for: Option<String>,
     pub(crate) receipt: Option<String>,
     pub(crate) reply_deadline: Option<(String, Duration)>,
     pub(crate) needs: Vec<(TypeId, &'static str)>,
@@ -113,6 +114,7 @@ impl Spec {
             exhausted: None,
             first_wins: false,
             managed: false,
+            only_for: None,
             receipt: None,
             reply_deadline: None,
             needs: Vec::new(),
@@ -217,6 +219,15 @@ impl Spec {
     pub fn managed(self) -> Self {
         Self {
             managed: true,
+            ..self
+        }
+    }
+
+    /// Makes it ignore the events of sagas that are known to be of another kind. So two flows can
+    /// wait for one type of event, and pausing one of them does not hold up the other's sagas.
+    pub fn only_for(self, kind: impl Into<String>) -> Self {
+        Self {
+            only_for: Some(kind.into()),
             ..self
         }
     }

@@ -32,10 +32,9 @@ use std::{
 };
 
 use anyhow::{Result, bail};
-use sqlx::PgPool;
 use tokio_util::sync::CancellationToken;
 
-use crate::{engine::Engine, relay::Publisher, wire::Decoder};
+use crate::{engine::Engine, relay::Publisher, store::Database, wire::Decoder};
 use context::Cluster;
 use layout::TopicWatcher;
 pub(crate) use needs::Needs;
@@ -120,12 +119,12 @@ impl Link {
     pub async fn run(
         self: Arc<Self>,
         engine: Arc<Engine>,
-        pool: PgPool,
+        database: Database,
         stop: CancellationToken,
         drained: CancellationToken,
     ) -> Result<()> {
         let _watching = self.watcher.until_dropped();
-        let reader = Reader::new(&self.cluster, &self.sources, engine, pool);
+        let reader = Reader::new(&self.cluster, &self.sources, engine, database);
         let mut sessions = Vec::new();
         let reading = reader.read(self.watcher.layout(), &mut sessions);
         if let Some(Err(error)) = stop.run_until_cancelled(reading).await {

@@ -10,7 +10,6 @@ use std::{collections::BTreeMap, convert::Infallible, future::pending, sync::Arc
 
 use anyhow::Result;
 use futures_util::future::{select_all, try_join_all};
-use sqlx::PgPool;
 use tokio::{
     sync::{Mutex, watch},
     time::{Instant, sleep, sleep_until, timeout},
@@ -27,7 +26,7 @@ use super::{
     start::StartNeeded,
     status::KafkaProblem,
 };
-use crate::{engine::Engine, wire::Decoder};
+use crate::{engine::Engine, store::Database, wire::Decoder};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_millis(500);
@@ -48,7 +47,7 @@ pub(super) struct Reader<'a> {
     pub cluster: &'a Arc<Cluster>,
     pub sources: &'a [Source],
     pub engine: Arc<Engine>,
-    pub pool: PgPool,
+    pub database: Database,
     /// Members line up on this lock to wait for room in the engine.
     waiting_for_room: Mutex<()>,
 }
@@ -58,13 +57,13 @@ impl<'a> Reader<'a> {
         cluster: &'a Arc<Cluster>,
         sources: &'a [Source],
         engine: Arc<Engine>,
-        pool: PgPool,
+        database: Database,
     ) -> Self {
         Self {
             cluster,
             sources,
             engine,
-            pool,
+            database,
             waiting_for_room: Mutex::new(()),
         }
     }

@@ -81,7 +81,7 @@ impl Session<'_> {
             // Without the database, this counts as a crash. At worst some events run singly.
             let _ = timeout(
                 REFUND_TIMEOUT,
-                topics::refund_starts(&self.reader.pool, &openings),
+                topics::refund_starts(&self.reader.database, &openings),
             )
             .await;
         }

@@ -223,7 +223,7 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let reader = self.reader;
-        let counting = reader.patiently(|| topics::count_starts(&reader.pool, &openings));
+        let counting = reader.patiently(|| topics::count_starts(&reader.database, &openings));
         let counts = self.wait_for(counting).await?;
         for ((id, opening), starts) in ids.iter().zip(openings).zip(counts) {
             let Some(lease) = self.leases.held.get_mut(id) else {

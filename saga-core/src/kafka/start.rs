@@ -37,7 +37,8 @@ impl Reader<'_> {
             .iter()
             .map(|source| source.name.clone())
             .collect();
-        self.patiently(|| topics::declare(&self.pool, &names)).await;
+        self.patiently(|| topics::declare(&self.database, &names))
+            .await;
         let start = match self.cluster.kafka.start_from {
             None => return,
             Some(StartFrom::Now) => None,
@@ -45,7 +46,7 @@ impl Reader<'_> {
             Some(StartFrom::Time(time)) => Some(time.as_millisecond().max(EARLIEST)),
         };
         for name in &names {
-            self.patiently(|| topics::decide(&self.pool, name, start))
+            self.patiently(|| topics::decide(&self.database, name, start))
                 .await;
         }
     }
@@ -58,7 +59,7 @@ impl Reader<'_> {
         shapes: &Shapes,
     ) -> Result<BTreeMap<String, Vec<i64>>> {
         let names: Vec<_> = shapes.keys().cloned().collect();
-        let load = || self.patiently(|| topics::load(&self.pool, &names));
+        let load = || self.patiently(|| topics::load(&self.database, &names));
         let mut decisions = Vec::new();
         for topic in load()
             .await
@@ -69,7 +70,7 @@ impl Reader<'_> {
             decisions.push((topic.name, start));
         }
         for (name, start) in decisions {
-            self.patiently(|| topics::decide(&self.pool, &name, Some(start)))
+            self.patiently(|| topics::decide(&self.database, &name, Some(start)))
                 .await;
         }
         let id = |name: &str| format!("{:032x}", shapes[name].id);
@@ -83,7 +84,7 @@ impl Reader<'_> {
             let offsets = (offsets.await)
                 .with_context(|| format!("cannot find the start of {}", topic.name))?;
             let id = id(&topic.name);
-            self.patiently(|| topics::pin(&self.pool, &topic.name, &id, &offsets))
+            self.patiently(|| topics::pin(&self.database, &topic.name, &id, &offsets))
                 .await;
         }
         let decided = |topic: Topic| {

@@ -64,6 +64,9 @@ pub struct HandlerManifest {
     /// Whether it is [managed](crate::spec::Spec::managed), as a flow's are.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub managed: bool,
+    /// The kind of saga that it is [limited to](crate::spec::Spec::only_for).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub only_for: Option<String>,
     /// For a compensation, the name of its [receipt](crate::spec::Spec::receipt).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub receipt: Option<String>,

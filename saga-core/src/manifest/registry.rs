@@ -18,6 +18,19 @@ pub(crate) struct Registered {
     pub spec: Spec,
 }
 
+/// A service has one handler of each identity.
+impl PartialEq for Registered {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl std::fmt::Debug for Registered {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.id)
+    }
+}
+
 impl Registered {
     pub fn label(&self) -> &str {
         self.spec.label.as_deref().unwrap_or(&self.id)
@@ -87,6 +100,7 @@ impl Registered {
             outside: self.is_outside(),
             keyed: self.spec.key.is_some(),
             managed: self.spec.managed,
+            only_for: self.spec.only_for.clone(),
             receipt: self.spec.receipt.clone(),
             retries: self.spec.retries,
         }

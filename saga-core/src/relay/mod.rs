@@ -8,11 +8,11 @@ use std::{collections::HashMap, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use sqlx::{Connection, PgPool};
+use sqlx::Connection;
 use tokio::{
     sync::{Notify, Semaphore},
     task::JoinSet,
-    time::{Instant, sleep, timeout, timeout_at},
+    time::{Instant, sleep, timeout_at},
 };
 
 pub(crate) use round::Round;
@@ -20,7 +20,7 @@ pub(crate) use round::Round;
 use crate::{
     event::Envelope,
     signals::Signals,
-    store::{Held, Pinned, in_time, unsent},
+    store::{Database, PooledConnection, in_time, unsent},
 };
 
 pub(crate) trait Publisher: Send + Sync + 'static {
@@ -52,7 +52,7 @@ const RETRY: Duration = Duration::from_millis(500);
 
 pub(crate) struct Relay {
     service: Arc<str>,
-    pool: PgPool,
+    database: Database,
     publisher: Arc<dyn Publisher>,
     /// A round holds a connection while it waits for Kafka. Topics that are failing share one,
     /// so that they leave the others theirs.
@@ -64,23 +64,23 @@ pub(crate) struct Relay {
 #[derive(Default)]
 struct Wake {
     /// The least of the rows that have come since the last round began.
-    patience: Mutex<Option<Duration>>,
+    max_delay: Mutex<Option<Duration>>,
     changed: Notify,
 }
 
 impl Wake {
-    fn tell(&self, patience: Duration) {
-        let mut least = self.patience.lock();
-        if least.is_none_or(|least| patience < least) {
-            *least = Some(patience);
+    fn tell(&self, max_delay: Duration) {
+        let mut least = self.max_delay.lock();
+        if least.is_none_or(|least| max_delay < least) {
+            *least = Some(max_delay);
             self.changed.notify_one();
         }
     }
 
-    /// Waits for new rows, and then for as long after the `last` round as they have patience.
+    /// Waits for new rows, and then until their greatest delay has passed since the `last` round.
     async fn wait(&self, last: Instant) {
         loop {
-            let due = self.patience.lock().map(|patience| last + patience);
+            let due = self.max_delay.lock().map(|max_delay| last + max_delay);
             match due {
                 None => self.changed.notified().await,
                 Some(due) if due <= Instant::now() => return,
@@ -91,12 +91,12 @@ impl Wake {
 }
 
 impl Relay {
-    pub fn new(service: Arc<str>, pool: PgPool, publisher: Arc<dyn Publisher>) -> Self {
-        let connections = (pool.options().get_max_connections() as usize / 8).max(2);
+    pub fn new(service: Arc<str>, database: Database, publisher: Arc<dyn Publisher>) -> Self {
+        let connections = (database.pool.options().get_max_connections() as usize / 8).max(2);
         let (healthy, failing) = (Semaphore::new(connections), Semaphore::new(1));
         Self {
             service,
-            pool,
+            database,
             publisher,
             healthy,
             failing,
@@ -107,14 +107,14 @@ impl Relay {
     pub async fn run(self: Arc<Self>, signals: Arc<Signals>) {
         let mut tasks = JoinSet::new();
         loop {
-            for (topic, patience) in signals.take_topics() {
+            for (topic, max_delay) in signals.take_topics() {
                 let mut known = self.topics.lock();
                 let wake = known.entry(topic).or_insert_with_key(|topic| {
                     let wake = Arc::<Wake>::default();
                     tasks.spawn(self.clone().relay(topic.clone(), wake.clone()));
                     wake
                 });
-                wake.tell(patience);
+                wake.tell(max_delay);
             }
             tokio::select! {
                 () = signals.relay.notified() => {}
@@ -135,11 +135,14 @@ impl Relay {
             .acquire()
             .await;
             let started = Instant::now();
-            *wake.patience.lock() = None;
+            *wake.max_delay.lock() = None;
             let round = self.round_on(&mut kept, &topic).await;
             // With many busy topics, each keeping a connection would empty the pool.
-            if self.topics.lock().len() > 2 || matches!(round, Ok(Round::Stuck(_))) {
-                kept.take().into_iter().for_each(Held::release);
+            if self.topics.lock().len() > 2
+                || self.database.is_asked_back()
+                || matches!(round, Ok(Round::Stuck(_)))
+            {
+                kept.take().into_iter().for_each(PooledConnection::release);
             }
             drop(permit);
             busy = if matches!(round, Ok(Round::Busy)) {
@@ -170,8 +173,16 @@ impl Relay {
                         sleep(usual).await;
                     }
                     let mut woken = pin!(wake.wait(started));
-                    if round != Round::More && timeout(KEEP, &mut woken).await.is_err() {
-                        kept.take().into_iter().for_each(Held::release);
+                    let keeps_connection = async {
+                        tokio::select! {
+                            biased;
+                            () = &mut woken => true,
+                            () = self.database.asked_back() => false,
+                            () = sleep(KEEP) => false,
+                        }
+                    };
+                    if round != Round::More && !keeps_connection.await {
+                        kept.take().into_iter().for_each(PooledConnection::release);
                         woken.await;
                     }
                 }
@@ -186,21 +197,25 @@ impl Relay {
     }
 
     /// A connection that fails, or is dropped in mid-round, is closed.
-    async fn round_on(&self, kept: &mut Option<Held>, topic: &str) -> sqlx::Result<Round> {
-        let mut held = match kept.take() {
-            Some(held) => held,
-            None => Held::acquire(&self.pool).await?,
+    async fn round_on(
+        &self,
+        kept: &mut Option<PooledConnection>,
+        topic: &str,
+    ) -> sqlx::Result<Round> {
+        let mut connection = match kept.take() {
+            Some(connection) => connection,
+            None => self.database.connection().await?,
         };
-        let round = self.round(held.db(), topic).await?;
-        held.db().shrink_buffers();
-        *kept = Some(held);
+        let round = self.round(&mut connection.db(), topic).await?;
+        connection.raw().shrink_buffers();
+        *kept = Some(connection);
         Ok(round)
     }
 
     async fn waiting_topics(&self) -> sqlx::Result<Vec<String>> {
-        let mut held = Pinned::acquire(&self.pool).await?;
-        let topics = in_time(unsent::topics(held.db())).await?;
-        held.release().await?;
+        let mut connection = self.database.autocommit().await?;
+        let topics = in_time(unsent::topics(&mut connection.db())).await?;
+        connection.release().await?;
         Ok(topics)
     }
 
@@ -210,7 +225,7 @@ impl Relay {
         for topic in &topics {
             self.round_on(&mut kept, topic).await?;
         }
-        kept.into_iter().for_each(Held::release);
+        kept.into_iter().for_each(PooledConnection::release);
         Ok(!topics.is_empty())
     }
 }

@@ -5,16 +5,15 @@ use std::{
     time::Duration,
 };
 
-use sqlx::PgConnection;
 use tokio::time::Instant;
 
 use super::{PublishError, Relay};
 use crate::{
     limits::clean_error,
     store::{
-        in_time,
+        Db, in_time,
         outbox::Outgoing,
-        unsent::{self, AsideChanges, Stored},
+        unsent::{self, AsideChanges, UnsentRow},
     },
 };
 
@@ -42,14 +41,14 @@ pub(crate) enum Round {
 }
 
 struct Item<'a> {
-    row: &'a Stored<'a>,
+    row: &'a UnsentRow<'a>,
     event: Outgoing<'a>,
     /// None until it has been sent.
     result: Option<Result<(), PublishError>>,
 }
 
 impl Relay {
-    pub(super) async fn round(&self, db: &mut PgConnection, topic: &str) -> sqlx::Result<Round> {
+    pub(super) async fn round(&self, db: &mut Db<'_>, topic: &str) -> sqlx::Result<Round> {
         let taken = in_time(unsent::take(db, topic, ROWS)).await?;
         let rows: Vec<_> = taken.rows().collect();
         if rows.is_empty() {

@@ -80,7 +80,8 @@ async fn setup() -> (Database, Arc<Broker>, Arc<Relay>) {
 
 fn relay(database: &Database, broker: &Arc<Broker>) -> Arc<Relay> {
     let pool = crate::pool(&database.url, 4).unwrap();
-    Arc::new(Relay::new("test".into(), pool, broker.clone()))
+    let database = crate::store::Database::new(pool, Default::default());
+    Arc::new(Relay::new("test".into(), database, broker.clone()))
 }
 
 /// Runs it, and polls for it as the scheduler would.
@@ -119,8 +120,8 @@ async fn a_row_that_commits_after_a_later_one_is_published() {
     let (database, broker, relay) = setup().await;
     let _relay = run(relay);
     let mut slow = database.pool.begin().await.unwrap();
-    let early = crate::store::run(&mut slow, insert("t", "a", 1, 1));
-    early.await.unwrap();
+    let early = sqlx::raw_sql(sqlx::AssertSqlSafe(insert("t", "a", 1, 1)));
+    early.execute(&mut *slow).await.unwrap();
     database.sql(&insert("t", "b", 1, 1)).await;
     broker.has("b", 1).await;
     drained(&database).await;
@@ -132,8 +133,8 @@ async fn a_row_that_commits_after_a_later_one_is_published() {
 async fn a_row_that_commits_during_a_round_is_not_deleted_with_it() {
     let (database, broker, relay) = setup().await;
     let mut slow = database.pool.begin().await.unwrap();
-    let early = crate::store::run(&mut slow, insert("t", "a", 1, 1));
-    early.await.unwrap();
+    let early = sqlx::raw_sql(sqlx::AssertSqlSafe(insert("t", "a", 1, 1)));
+    early.execute(&mut *slow).await.unwrap();
     database.sql(&insert("t", "b", 1, 1)).await;
     let gate = broker.gate.lock().await;
     let _relay = run(relay);
@@ -146,7 +147,7 @@ async fn a_row_that_commits_during_a_round_is_not_deleted_with_it() {
 /// Waits until a relay has read its rows, and is waiting for the broker.
 async fn in_a_round(database: &Database) {
     let waiting = "pg_stat_activity WHERE datname = current_database()
-        AND state = 'idle in transaction' AND query LIKE '%take_outbox%'
+        AND state = 'idle in transaction' AND query LIKE '%lock_and_read_outbox%'
         AND state_change < now() - interval '50 ms'";
     database.count(waiting, 1).await;
 }

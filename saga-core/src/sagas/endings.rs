@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::{
     engine::{Ended, Engine},
     event::Emitted,
-    store::{Pinned, heads, in_time},
+    store::{heads, in_time},
 };
 
 pub(crate) async fn poll_endings(engine: Arc<Engine>) {
@@ -23,8 +23,8 @@ pub(crate) async fn poll_endings(engine: Arc<Engine>) {
 }
 
 async fn look_up(engine: &Engine, sagas: &[String]) -> sqlx::Result<()> {
-    let mut held = Pinned::acquire(&engine.pool).await?;
-    for (saga, status, entries) in in_time(heads::ended(held.db(), sagas)).await? {
+    let mut connection = engine.database.autocommit().await?;
+    for (saga, status, entries) in in_time(heads::ended(&mut connection.db(), sagas)).await? {
         let entries: Vec<Vec<Emitted>> = entries
             .and_then(|entries| serde_json::from_str(&entries).ok())
             .unwrap_or_default();
@@ -42,6 +42,6 @@ async fn look_up(engine: &Engine, sagas: &[String]) -> sqlx::Result<()> {
             .collect();
         engine.waiters.found(&saga, Ended { ending, effects });
     }
-    held.release().await?;
+    connection.release().await?;
     Ok(())
 }

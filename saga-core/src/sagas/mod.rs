@@ -1,6 +1,7 @@
 //! The application's handle on its service.
 
 mod endings;
+mod transaction;
 
 use std::{sync::Arc, time::Duration};
 
@@ -12,18 +13,19 @@ use uuid::Uuid;
 pub(crate) use endings::poll_endings;
 
 use crate::{
-    engine::{Delivery, Ended, Engine, Origin, Reply, SubmitError, Target},
+    delivery::{Delivery, Origin, Reply, SubmitError, Target},
+    engine::{Ended, Engine},
     event::{Emit, Emitted, Envelope, Event},
     handler::{Role, Tx},
     ids,
     kafka::{KafkaState, Link},
-    limits::{MAX_WAITING_COMMANDS, check_id},
+    limits::check_id,
     manifest::Manifest,
     store,
 };
 
 /// How long a command may wait beyond its handler's timeout, for its turn or its saga's lock.
-const GRACE: Duration = Duration::from_secs(10);
+const COMMAND_MARGIN: Duration = Duration::from_secs(10);
 
 /// Starts sagas, wakes them and waits for them. Get one from
 /// [`Running::sagas`](crate::Running::sagas). It is cheap to clone.
@@ -75,7 +77,7 @@ pub struct Sagas {
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Health {
-    /// Whether its database answers and takes writes, or why not.
+    /// Whether its database commits a write, or why not.
     pub database: Result<(), String>,
     /// Its connection to Kafka. Sagas can be started without one.
     pub kafka: KafkaState,
@@ -89,7 +91,7 @@ impl Sagas {
 
     /// The service's pool.
     pub fn pool(&self) -> &PgPool {
-        &self.engine.pool
+        &self.engine.database.pool
     }
 
     /// How long ended sagas are kept.
@@ -105,7 +107,7 @@ impl Sagas {
     /// Asks the database, for at most two seconds.
     pub async fn health(&self) -> Health {
         Health {
-            database: store::probe(self.pool(), Duration::from_secs(2)).await,
+            database: self.engine.check_database(Duration::from_secs(2)).await,
             kafka: self
                 .link
                 .as_ref()
@@ -135,7 +137,13 @@ impl Sagas {
         }
         let mut trace = Envelope::default();
         self.engine.tracer.stamp(&mut trace);
-        store::journal::emit(tx, saga_id, &effects, &trace).await?;
+        store::journal::emit(
+            &mut self.engine.database.schema.on(tx),
+            saga_id,
+            &effects,
+            &trace,
+        )
+        .await?;
         self.engine.signals.expect();
         Ok(())
     }
@@ -177,20 +185,16 @@ impl Sagas {
         let (delivery, answer) = self.command(saga_id, key, command)?;
         let limit = self
             .engine
+            .registry
             .own(&delivery.target)
-            .map_or(GRACE, |own| own.spec.timeout.saturating_add(GRACE));
+            .map_or(COMMAND_MARGIN, |own| {
+                own.spec.timeout.saturating_add(COMMAND_MARGIN)
+            });
         let unavailable = |why: &str| SubmitError::Unavailable(why.to_owned());
         if self.engine.health.is_down() {
             return Err(unavailable("the database is unavailable"));
         }
-        self.engine.change_queue(|queue| match () {
-            () if queue.stopping => Err(unavailable("the service is stopping")),
-            () if queue.commands >= MAX_WAITING_COMMANDS => Err(SubmitError::Busy),
-            () => {
-                queue.push(delivery);
-                Ok(())
-            }
-        })?;
+        (self.engine).dispatch(|dispatcher, now| dispatcher.submit_command(delivery, now))?;
         match tokio::time::timeout(limit, answer).await {
             Ok(answer) => answer.unwrap_or_else(|_| Err(unavailable("the service has stopped"))),
             Err(_) => Err(unavailable("the command was not handled in time")),

@@ -6,7 +6,7 @@ use metrics::gauge;
 
 use crate::{
     engine::Engine,
-    store::{self, Pinned, in_time},
+    store::{self, in_time},
 };
 
 const EVERY: Duration = Duration::from_secs(5);
@@ -15,12 +15,13 @@ pub(super) async fn watch_tables(engine: Arc<Engine>, overdue: Duration) {
     let mut known = HashSet::new();
     loop {
         let read = async {
-            let mut pinned = Pinned::acquire(&engine.pool).await?;
-            let rows = in_time(store::gauges::read(pinned.db(), overdue)).await?;
-            pinned.release().await.map(|()| rows)
+            let mut connection = engine.database.autocommit().await?;
+            let rows = in_time(store::gauges::read(&mut connection.db(), overdue)).await?;
+            connection.release().await.map(|()| rows)
         };
         let rows = read.await;
-        gauge!("saga_database_up").set(u8::from(!rows.as_ref().is_err_and(store::is_outage)));
+        // This also logs it if commits cannot succeed, though nobody may ask for the service's health.
+        gauge!("saga_database_up").set(u8::from(engine.check_database(EVERY).await.is_ok()));
         match rows {
             Ok(rows) => {
                 let mut now = HashSet::new();

@@ -12,12 +12,14 @@ pub use running::Running;
 use sqlx::{PgPool, migrate::Migrator};
 
 use crate::{
+    dispatcher::Budgets,
     engine::Engine,
     event::{Envelope, Event, EventType},
     handler::{Handler, Spec, States},
     kafka::{Kafka, Link, Topics},
     limits::check_id,
     manifest::{Manifest, Registry},
+    store::{Database, Schema},
     wire::{Decoder, Record},
 };
 
@@ -53,6 +55,8 @@ pub struct Service {
     migrations: Option<Arc<Migrator>>,
     pub(crate) retention: Duration,
     overdue: Duration,
+    shutdown_grace: Duration,
+    pub(crate) schema: Schema,
     kafka: Option<Kafka>,
 }
 
@@ -69,6 +73,8 @@ impl Service {
             migrations: None,
             retention: Duration::from_secs(30 * 86_400),
             overdue: Duration::from_secs(3_600),
+            shutdown_grace: Duration::from_secs(25),
+            schema: Schema::default(),
             kafka: None,
         }
     }
@@ -139,6 +145,15 @@ impl Service {
         Self { overdue, ..self }
     }
 
+    /// Sets how long a [shutdown](Running::shutdown) lets handlers and outside calls that are
+    /// running finish. The default is 25 s. Give the process about five seconds more before it is killed.
+    pub fn shutdown_grace(self, shutdown_grace: Duration) -> Self {
+        Self {
+            shutdown_grace,
+            ..self
+        }
+    }
+
     /// Connects it to Kafka. A service whose events are all local needs none.
     pub fn kafka(self, kafka: Kafka) -> Self {
         Self {
@@ -188,7 +203,7 @@ impl Service {
         let link = link.map(|(kafka, topics)| Link::new(kafka.clone(), topics));
         let link = link.transpose()?;
         let engine = self.engine(pool).await?;
-        setup::let_others_learn(&engine.pool).await;
+        setup::let_others_learn(&engine.database).await;
         Ok(Running::new(engine, link, &self))
     }
 
@@ -224,11 +239,13 @@ impl Service {
             connections >= 4,
             "the pool has {connections} connections, and a service needs at least 4"
         );
-        setup::prepare(&pool, &manifest, self.migrations.as_deref()).await?;
+        let database = Database::new(pool, self.schema.clone());
+        setup::prepare(&database, &manifest, self.migrations.as_deref()).await?;
         Ok(Arc::new(Engine::new(
             Arc::new(registry),
             Arc::new(manifest),
-            pool,
+            database,
+            Budgets::default(),
         )))
     }
 }

@@ -1,12 +1,12 @@
 //! For a service that may create nothing: what others must set up for it, and whether they have.
 
 use anyhow::{Result, ensure};
-use sqlx::{Connection, PgConnection, PgPool, migrate::MigrateError};
+use sqlx::{PgPool, migrate::MigrateError};
 
 use super::{Service, setup};
 use crate::{
     kafka::Needs,
-    store::{self, Held, grants, in_time, migrate, script},
+    store::{self, Database, Db, functions, grants, in_time, migrate, script},
 };
 
 impl Service {
@@ -21,7 +21,12 @@ impl Service {
             (1..=63).contains(&role.len()) && role != "public" && !role.contains(char::is_control),
             "give the name of the service's role in PostgreSQL, of at most 63 bytes"
         );
-        Ok(script::write(&self.name, self.migrations.as_deref(), role))
+        Ok(script::write(
+            &self.name,
+            &self.schema,
+            self.migrations.as_deref(),
+            role,
+        ))
     }
 
     /// A shell script that creates the service's topics, and the ACLs for `principal`, such as
@@ -43,9 +48,12 @@ impl Service {
         let kafka = tokio::task::spawn_blocking(|| needs.map(Needs::verify).transpose());
         let mut missing = Vec::new();
         let database = async {
-            let mut held = Held::acquire(pool).await?;
-            let mut tx = held.db().begin_with(store::BEGIN).await?;
-            self.verify_database(&mut tx, &mut missing).await
+            let mut connection = Database::new(pool.clone(), self.schema.clone())
+                .connection()
+                .await?;
+            connection.db().run(store::BEGIN).await?;
+            self.verify_database(&mut connection.db(), &mut missing)
+                .await
         };
         match in_time(database).await {
             Ok(()) => {}
@@ -65,7 +73,7 @@ impl Service {
 
     async fn verify_database(
         &self,
-        db: &mut PgConnection,
+        db: &mut Db<'_>,
         missing: &mut Vec<String>,
     ) -> sqlx::Result<()> {
         let theirs = self.migrations.as_deref();
@@ -74,7 +82,7 @@ impl Service {
         let lacking = grants::lacking(db, theirs).await?;
         missing.extend(lacking.iter().map(|one| format!("the role lacks {one}")));
 
-        let ours = migrate::migrator();
+        let ours = migrate::migrator(db.schema);
         let mut has_tables = false;
         for (index, migrator) in [&ours].into_iter().chain(theirs).enumerate() {
             let ledger = &migrator.table_name;
@@ -89,6 +97,12 @@ impl Service {
                 Err(MigrateError::Execute(error)) => return Err(error),
                 Err(error) => missing.push(format!("in {ledger}, {error}")),
             }
+        }
+        if has_tables && functions::are_outdated(db).await? {
+            missing.push(
+                "the library's functions are not installed, or are those of an older build"
+                    .to_owned(),
+            );
         }
         if has_tables && let Some(owner) = migrate::owner(db).await? {
             missing.extend(fault(setup::check_owner(&self.name, &owner)));

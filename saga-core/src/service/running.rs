@@ -5,13 +5,14 @@ use std::{sync::Arc, time::Duration};
 use anyhow::{Result, anyhow};
 use tokio::{
     task::JoinSet,
-    time::{Instant, timeout_at},
+    time::{Instant, sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     Sagas,
-    engine::{Engine, Queue, Uptime},
+    dispatcher::Dispatcher,
+    engine::{Engine, Uptime},
     kafka::Link,
     relay::Relay,
     retention,
@@ -19,17 +20,17 @@ use crate::{
     scheduler,
 };
 
-// By when each part of a shutdown is cut short. Whatever is unfinished runs again elsewhere.
-const FINISH_WORK: Duration = Duration::from_millis(2500);
-const LEAVE_KAFKA: Duration = Duration::from_millis(4800);
+// How long each part of a shutdown may take. Whatever is unfinished runs again elsewhere.
+const STORE_RECORDS: Duration = Duration::from_millis(2_000);
+const LEAVE_KAFKA: Duration = Duration::from_millis(2_300);
+const HAND_OVER: Duration = Duration::from_secs(1);
 
 /// A service at work. Dropping it stops it at once, which is safe, as a crash is.
 #[must_use = "dropping it stops the service"]
 pub struct Running {
     sagas: Sagas,
-    /// What brings work in, and what does it.
-    intake: JoinSet<()>,
-    work: JoinSet<()>,
+    shutdown_grace: Duration,
+    tasks: JoinSet<()>,
     consumer: JoinSet<Result<()>>,
     relay: Option<Arc<Relay>>,
     stop: CancellationToken,
@@ -43,30 +44,31 @@ impl Running {
         service: &super::Service,
     ) -> Self {
         let retention = service.retention;
-        let (mut intake, mut work, mut consumer) = (JoinSet::new(), JoinSet::new(), JoinSet::new());
+        let (mut tasks, mut consumer) = (JoinSet::new(), JoinSet::new());
         let (stop, drained) = (CancellationToken::new(), CancellationToken::new());
         if let Some(link) = &link {
             *engine.uptime.lock() = Some(Uptime::new(Instant::now()));
-            work.spawn(watch_link(engine.clone(), link.clone()));
+            tasks.spawn(watch_link(engine.clone(), link.clone()));
         }
-        intake.spawn(scheduler::run(engine.clone()));
-        intake.spawn(retention::run(engine.pool.clone(), retention));
-        intake.spawn(super::gauges::watch_tables(engine.clone(), service.overdue));
-        work.spawn(poll_endings(engine.clone()));
-        work.spawn(engine.clone().keep_time());
-        for _ in 0..engine.workers {
-            work.spawn(engine.clone().work());
+        tasks.spawn(scheduler::run(engine.clone()));
+        tasks.spawn(retention::run(engine.database.clone(), retention));
+        tasks.spawn(super::gauges::watch_tables(engine.clone(), service.overdue));
+        tasks.spawn(poll_endings(engine.clone()));
+        tasks.spawn(engine.clone().keep_time());
+        tasks.spawn(engine.clone().watch_locks());
+        for _ in 0..engine.database.workers {
+            tasks.spawn(engine.clone().work());
         }
         let relay = link.as_ref().map(|link| {
             let relay = Arc::new(Relay::new(
                 engine.registry.service.clone(),
-                engine.pool.clone(),
+                engine.database.clone(),
                 link.publisher(),
             ));
-            work.spawn(relay.clone().run(engine.signals.clone()));
+            tasks.spawn(relay.clone().run(engine.signals.clone()));
             consumer.spawn(link.clone().run(
                 engine.clone(),
-                engine.pool.clone(),
+                engine.database.clone(),
                 stop.clone(),
                 drained.clone(),
             ));
@@ -78,8 +80,8 @@ impl Running {
                 retention,
                 link,
             },
-            intake,
-            work,
+            shutdown_grace: service.shutdown_grace,
+            tasks,
             consumer,
             relay,
             stop,
@@ -101,35 +103,73 @@ impl Running {
         let broke = |error| anyhow!("a task of the service stopped: {error}");
         let result = tokio::select! {
             _ = signal => Ok(()),
-            Some(Err(error)) = self.intake.join_next() => Err(broke(error)),
-            Some(Err(error)) = self.work.join_next() => Err(broke(error)),
+            Some(Err(error)) = self.tasks.join_next() => Err(broke(error)),
             Some(result) = self.consumer.join_next() => result.unwrap_or_else(|error| Err(broke(error))),
         };
         self.shutdown().await;
         result
     }
 
-    /// Finishes the work in hand, sends its events and commits its offsets, within five seconds
-    /// whatever is down.
+    /// Stops taking work, and leaves what has not begun to other instances. Handlers and outside calls
+    /// that are running get the [grace period](super::Service::shutdown_grace) to finish. The rest
+    /// takes at most about five seconds, whatever is down.
     pub async fn shutdown(mut self) {
-        let (started, engine) = (Instant::now(), self.sagas.engine.clone());
+        let engine = self.sagas.engine.clone();
         self.stop.cancel();
-        self.intake.abort_all();
-        engine.change_queue(|queue| queue.stopping = true);
-        let _ = timeout_at(started + FINISH_WORK, engine.until(Queue::is_empty)).await;
-        self.drained.cancel();
-        let send = async {
-            if let Some(relay) = &self.relay {
-                while relay.step().await.unwrap_or(false) {
-                    tokio::time::sleep(Duration::from_millis(10)).await;
-                }
-            }
+        engine.dispatch(Dispatcher::stop);
+        // The partitions go to other instances first, since a call may take long.
+        let leave_kafka = async {
+            let _ = timeout(
+                STORE_RECORDS,
+                engine.until(|dispatcher| !dispatcher.has_records()),
+            )
+            .await;
+            self.drained.cancel();
+            let _ = timeout(LEAVE_KAFKA, self.consumer.join_next()).await;
         };
-        let send = tokio::time::timeout(Duration::from_secs(1), send);
-        let _ = timeout_at(started + LEAVE_KAFKA, async {
-            tokio::join!(send, self.consumer.join_next())
-        })
-        .await;
+        let finish = async {
+            if timeout(self.shutdown_grace, finish_work(&engine))
+                .await
+                .is_err()
+            {
+                tracing::warn!("the grace period is over: stopping with work under way");
+            }
+            let _ = timeout(HAND_OVER, async {
+                tokio::join!(give_back_rows(&engine), send(&self.relay))
+            })
+            .await;
+        };
+        tokio::join!(leave_kafka, finish);
+    }
+}
+
+/// Waits for the work that has begun. Without a database, only outside calls are worth waiting for:
+/// it may be back in time for their answers.
+async fn finish_work(engine: &Engine) {
+    let is_done = |dispatcher: &Dispatcher| dispatcher.is_empty() && !dispatcher.has_calls();
+    while timeout(STORE_RECORDS / 2, engine.until(is_done))
+        .await
+        .is_err()
+    {
+        let database_is_up = engine.check_database(STORE_RECORDS / 2).await.is_ok();
+        let dispatcher = engine.dispatcher.lock();
+        if !(dispatcher.has_calls() || database_is_up && dispatcher.has_transactions()) {
+            return;
+        }
+    }
+}
+
+async fn give_back_rows(engine: &Engine) -> sqlx::Result<()> {
+    let mut control = engine.control.turn().await?;
+    scheduler::keep_claims(engine, &mut control.db()).await?;
+    control.finish().await
+}
+
+async fn send(relay: &Option<Arc<Relay>>) {
+    while let Some(relay) = relay
+        && relay.step().await.unwrap_or(false)
+    {
+        sleep(Duration::from_millis(10)).await;
     }
 }
 
@@ -147,8 +187,8 @@ async fn watch_link(engine: Arc<Engine>, link: Arc<Link>) {
 impl Drop for Running {
     fn drop(&mut self) {
         let engine = &self.sagas.engine;
-        engine.stopped.cancel();
+        engine.database.stopped.cancel();
         // Commands that are still waiting learn at once that they will get no answer.
-        engine.queue.lock().abandon();
+        engine.dispatcher.lock().abandon();
     }
 }

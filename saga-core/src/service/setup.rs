@@ -1,15 +1,15 @@
 //! Gets a service's database ready.
 
-use std::time::Duration;
+use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use sqlx::{Connection, PgPool, migrate::Migrator};
-use tokio::time::sleep;
+use sqlx::{Connection, migrate::Migrator};
+use tokio::time::{Instant, sleep};
 
 use crate::{
     engine::ROUTES_LAST,
     manifest::Manifest,
-    store::{self, Held, Pinned, grants, handlers, in_time, migrate},
+    store::{self, Database, grants, handlers, in_time, migrate},
 };
 
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
@@ -18,12 +18,16 @@ const ASK_THE_OWNER: &str = "the role may not set up the database: have its owne
 
 /// Migrates and declares the handlers, waiting through any outage.
 pub(super) async fn prepare(
-    pool: &PgPool,
+    database: &Database,
     manifest: &Manifest,
     migrations: Option<&Migrator>,
 ) -> Result<()> {
     for attempt in 0_u64.. {
-        let Err(error) = try_prepare(pool, manifest, migrations).await else {
+        let prepared = tokio::select! {
+            prepared = try_prepare(database, manifest, migrations) => prepared,
+            never = log_upgrade(database) => match never {},
+        };
+        let Err(error) = prepared else {
             break;
         };
         let cause = error
@@ -45,35 +49,57 @@ pub(super) async fn prepare(
     Ok(())
 }
 
+/// Says once a second how far an upgrade is, whether this instance runs it or waits for it.
+async fn log_upgrade(database: &Database) -> Infallible {
+    let started = Instant::now();
+    loop {
+        sleep(Duration::from_secs(1)).await;
+        let step = async {
+            let mut connection = database.autocommit().await?;
+            let step = in_time(migrate::upgrade_step(&mut connection.db())).await?;
+            connection.release().await.map(|()| step)
+        };
+        if let Ok(Some(step)) = step.await {
+            tracing::info!(
+                step,
+                seconds = started.elapsed().as_secs(),
+                "upgrading the database"
+            );
+        }
+    }
+}
+
 async fn try_prepare(
-    pool: &PgPool,
+    database: &Database,
     manifest: &Manifest,
     migrations: Option<&Migrator>,
 ) -> Result<()> {
-    let mut held = Held::acquire(pool)
+    let mut connection = database
+        .connection()
         .await
         .context("cannot connect to the database")?;
-    let mut tx = in_time(held.db().begin_with(store::BEGIN)).await?;
-    check_encoding(&in_time(migrate::encoding(&mut tx)).await?)?;
-    migrate::lock(&mut tx).await?;
-    migrate::ours(&mut tx)
+    let mut tx = in_time(connection.raw().begin_with(store::BEGIN)).await?;
+    let db = &mut database.schema.on(&mut tx);
+    check_encoding(&in_time(migrate::encoding(db)).await?)?;
+    migrate::lock(db).await?;
+    migrate::ours(db)
         .await
         .context("cannot migrate the database")?;
     // Else the service would be ready, and fail on its first event.
-    if let Some(privilege) = grants::lacking(&mut tx, None).await?.first() {
+    if let Some(privilege) = grants::lacking(db, None).await?.first() {
         bail!("{ASK_THE_OWNER}: it lacks {privilege}");
     }
-    let owner = handlers::claim_database(&mut tx, &manifest.service).await?;
+    let owner = handlers::claim_database(db, &manifest.service).await?;
     check_owner(&manifest.service, &owner)?;
     // After that check, since another service's migrations would only look like changed ones.
     if let Some(migrations) = migrations {
-        migrate::theirs(&mut tx, migrations)
+        migrate::theirs(db, migrations)
             .await
             .context("cannot migrate the database")?;
     }
-    handlers::declare(&mut tx, manifest).await?;
+    handlers::declare(db, manifest).await?;
     tx.commit().await?;
-    held.release();
+    connection.release();
     Ok(())
 }
 
@@ -98,11 +124,11 @@ pub(super) fn check_owner(own: &str, owner: &str) -> Result<()> {
 }
 
 /// Waits until every running instance knows of this build's handlers.
-pub(super) async fn let_others_learn(pool: &PgPool) {
+pub(super) async fn let_others_learn(database: &Database) {
     let ago = async {
-        let mut held = Pinned::acquire(pool).await?;
-        let ago = in_time(handlers::changed_ago(held.db())).await?;
-        held.release().await.map(|()| ago)
+        let mut connection = database.autocommit().await?;
+        let ago = in_time(handlers::changed_ago(&mut connection.db())).await?;
+        connection.release().await.map(|()| ago)
     };
     if let Some(ago) = ago.await.unwrap_or(Some(0)) {
         sleep(ROUTES_LAST.saturating_sub(Duration::from_micros(ago.max(0).unsigned_abs()))).await;

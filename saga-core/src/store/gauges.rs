@@ -2,17 +2,16 @@
 
 use std::time::Duration;
 
-use sqlx::PgConnection;
-
-use crate::decide::micros;
+use super::Db;
+use crate::transition::micros;
 
 /// Each gauge's name, its label if it has one, and its value.
 pub(crate) async fn read(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     overdue: Duration,
 ) -> sqlx::Result<Vec<(String, Option<String>, f64)>> {
-    sqlx::query_as("SELECT * FROM saga.gauges($1)")
+    sqlx::query_as(db.sql("SELECT * FROM saga.gauges($1)"))
         .bind(micros(overdue))
-        .fetch_all(db)
+        .fetch_all(&mut *db.connection)
         .await
 }

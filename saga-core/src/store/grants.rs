@@ -1,8 +1,8 @@
 //! The privileges that a service needs on tables that it does not own.
 
-use sqlx::{AssertSqlSafe, PgConnection, migrate::Migrator};
+use sqlx::migrate::Migrator;
 
-use super::literal::quote;
+use super::{Db, quote};
 
 /// Every schema, relation and routine that can be granted on, but for PostgreSQL's own and
 /// extensions'. `identity` is a name, since a restore changes ids.
@@ -17,6 +17,9 @@ const OBJECTS: &str = "SELECT one.*, (SELECT type || ' ' || identity FROM pg_ide
         ) one (catalog, id, writer, home)
         WHERE id >= 16384 AND NOT EXISTS (
             SELECT FROM pg_depend WHERE classid = catalog AND objid = id AND deptype = 'e')";
+
+/// The library's schema, if it exists. Unlike a table's name, this needs no privilege on it.
+const OWN_SCHEMA: &str = "to_regnamespace(split_part('saga.heads', '.', 1))";
 
 /// Runs before the application's migrations, in their transaction, to note what is there.
 pub(super) fn before_migrations() -> String {
@@ -57,7 +60,7 @@ pub(super) fn needed(theirs: Option<&Migrator>) -> String {
     format!(
         "WITH own AS (
             SELECT catalog, id, home FROM ({OBJECTS}) objects
-            WHERE home = to_regnamespace('saga') OR id = to_regclass({ledger}) OR {created}
+            WHERE home = ({OWN_SCHEMA}) OR id = to_regclass({ledger}) OR {created}
         ), schemas AS (
             SELECT oid, nspname FROM pg_namespace WHERE oid IN (SELECT home FROM own)
         ), needs (kind, catalog, id, name, privileges) AS (
@@ -69,7 +72,7 @@ pub(super) fn needed(theirs: Option<&Migrator>) -> String {
             SELECT CASE relkind WHEN 'S' THEN 'SEQUENCE' ELSE 'TABLE' END, c.tableoid, c.oid,
                 format('%I.%I', nspname, relname),
                 CASE WHEN relkind = 'S' THEN ARRAY['USAGE', 'SELECT']
-                    WHEN relkind IN ('v', 'm') OR (nspname, relname) IN (('saga', 'migrations'), ('saga', 'created'))
+                    WHEN relkind IN ('v', 'm') OR s.oid = ({OWN_SCHEMA}) AND relname IN ('migrations', 'created', 'functions')
                         OR c.oid = to_regclass({ledger}) THEN ARRAY['SELECT']
                     ELSE ARRAY['SELECT', 'INSERT', 'UPDATE', 'DELETE'] END
             FROM pg_class c JOIN schemas s ON s.oid = relnamespace
@@ -85,14 +88,17 @@ pub(super) fn needed(theirs: Option<&Migrator>) -> String {
 
 /// What the connection's role lacks, one object a line: `INSERT, UPDATE on table saga.heads`.
 pub(crate) async fn lacking(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     theirs: Option<&Migrator>,
 ) -> sqlx::Result<Vec<String>> {
     // A role that cannot read the list is told of that, or of the migration that is missing.
-    let listed = "SELECT EXISTS (SELECT FROM pg_class
-        WHERE relnamespace = to_regnamespace('saga') AND relname = 'created'
-            AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'SELECT'))";
-    let listed = theirs.is_some() && sqlx::query_scalar(listed).fetch_one(&mut *db).await?;
+    let listed = format!("SELECT EXISTS (SELECT FROM pg_class
+        WHERE relnamespace = ({OWN_SCHEMA}) AND relname = 'created'
+            AND has_schema_privilege(relnamespace, 'USAGE') AND has_table_privilege(oid, 'SELECT'))");
+    let listed = theirs.is_some()
+        && sqlx::query_scalar(db.sql(listed))
+            .fetch_one(&mut *db.connection)
+            .await?;
     let sql = format!(
         "SELECT format('%s on %s %s', string_agg(privilege, ', ' ORDER BY place), lower(kind), name)
          FROM ({}) needed, unnest(privileges) WITH ORDINALITY AS one (privilege, place)
@@ -105,5 +111,7 @@ pub(crate) async fn lacking(
          GROUP BY kind, name ORDER BY kind <> 'SCHEMA', name COLLATE \"C\"",
         needed(theirs.filter(|_| listed))
     );
-    sqlx::query_scalar(AssertSqlSafe(sql)).fetch_all(db).await
+    sqlx::query_scalar(db.sql(sql))
+        .fetch_all(&mut *db.connection)
+        .await
 }

@@ -1,18 +1,22 @@
 //! `saga.service`, `saga.handlers` and `saga.event_types`: what the builds have declared.
 
-use sqlx::{PgConnection, types::Json};
+use sqlx::types::Json;
 
+use super::Db;
 use crate::{
-    event::{Ending, EventType},
+    event::Ending,
     manifest::{HandlerManifest, Manifest},
+    transition::Declared,
 };
 
 /// Records the service's name unless it has one, and returns the one that stands.
-pub(crate) async fn claim_database(db: &mut PgConnection, name: &str) -> sqlx::Result<String> {
-    let insert = sqlx::query("INSERT INTO saga.service (name) VALUES ($1) ON CONFLICT DO NOTHING");
-    insert.bind(name).execute(&mut *db).await?;
-    sqlx::query_scalar("SELECT name FROM saga.service")
-        .fetch_one(db)
+pub(crate) async fn claim_database(db: &mut Db<'_>, name: &str) -> sqlx::Result<String> {
+    let insert = sqlx::query(
+        db.sql("INSERT INTO saga.service (name, format) VALUES ($1, 2) ON CONFLICT DO NOTHING"),
+    );
+    insert.bind(name).execute(&mut *db.connection).await?;
+    sqlx::query_scalar(db.sql("SELECT name FROM saga.service"))
+        .fetch_one(&mut *db.connection)
         .await
 }
 
@@ -20,9 +24,8 @@ pub(crate) async fn claim_database(db: &mut PgConnection, name: &str) -> sqlx::R
 ///
 /// An older build, which restarts or is rolled back to, keeps the events that a newer one gave
 /// its handlers, so that those are stored and not dropped.
-pub(crate) async fn declare(db: &mut PgConnection, manifest: &Manifest) -> sqlx::Result<()> {
-    sqlx::query(
-        "WITH own AS (
+pub(crate) async fn declare(db: &mut Db<'_>, manifest: &Manifest) -> sqlx::Result<()> {
+    sqlx::query(db.sql("WITH own AS (
              SELECT m, m->>'id' AS id, coalesce(h.seen, '{}') AS seen, m->'takes' = ANY (h.seen) AS older, (
                  SELECT jsonb_agg(e) FROM jsonb_path_query(h.manifest, '$.takes[*][*]') e
                  WHERE h.state <> 'retired' AND NOT m->'takes' @> jsonb_build_array(jsonb_build_array(e))
@@ -39,10 +42,9 @@ pub(crate) async fn declare(db: &mut PgConnection, manifest: &Manifest) -> sqlx:
              WHERE h.manifest <> excluded.manifest OR h.state = 'retired'
              RETURNING 1
          )
-         UPDATE saga.service SET version = version + 1, changed_at = saga.now() WHERE EXISTS (SELECT FROM changed)",
-    )
+         UPDATE saga.service SET version = version + 1, changed_at = saga.now() WHERE EXISTS (SELECT FROM changed)"))
     .bind(Json(&manifest.handlers))
-    .execute(&mut *db)
+    .execute(&mut *db.connection)
     .await?;
 
     let local = manifest.inputs().filter(|event| event.topic.is_none());
@@ -58,56 +60,57 @@ pub(crate) async fn declare(db: &mut PgConnection, manifest: &Manifest) -> sqlx:
                 )
             })
             .collect();
-    let query = sqlx::query(
+    let query = sqlx::query(db.sql(
         "INSERT INTO saga.event_types SELECT DISTINCT ON (name, topic) *
          FROM unnest($1::text[], $2::text[], $3::text[], $4::text[]) e (name, topic)
          ON CONFLICT (name, topic) DO UPDATE SET starts = excluded.starts, ends = excluded.ends",
-    );
+    ));
     query
         .bind(names)
         .bind(topics)
         .bind(starts)
         .bind(ends)
-        .execute(db)
+        .execute(&mut *db.connection)
         .await
         .map(drop)
 }
 
 /// Forgets the events that only other builds gave a handler. Says whether there were any.
-pub(crate) async fn narrow(db: &mut PgConnection, own: &HandlerManifest) -> sqlx::Result<bool> {
-    let narrow = sqlx::query(
-        "WITH changed AS (
+pub(crate) async fn narrow(db: &mut Db<'_>, own: &HandlerManifest) -> sqlx::Result<bool> {
+    let narrow = sqlx::query(db.sql("WITH changed AS (
              UPDATE saga.handlers SET manifest = $1, seen = ARRAY[$1->'takes']
              WHERE id = $1->>'id' AND manifest->'takes' <> $1->'takes' RETURNING 1
          )
-         UPDATE saga.service SET version = version + 1, changed_at = saga.now() WHERE EXISTS (SELECT FROM changed)",
-    );
-    Ok(narrow.bind(Json(own)).execute(db).await?.rows_affected() > 0)
+         UPDATE saga.service SET version = version + 1, changed_at = saga.now() WHERE EXISTS (SELECT FROM changed)"));
+    Ok(narrow
+        .bind(Json(own))
+        .execute(&mut *db.connection)
+        .await?
+        .rows_affected()
+        > 0)
 }
 
 /// Microseconds since the handlers last changed, unless this is the first build ever.
-pub(crate) async fn changed_ago(db: &mut PgConnection) -> sqlx::Result<Option<i64>> {
-    let sql = "SELECT saga.micros(saga.now()) - saga.micros(changed_at) FROM saga.service WHERE version > 1";
-    sqlx::query_scalar(sql).fetch_optional(db).await
-}
-
-/// A handler that some build has, and that is not retired.
-#[derive(sqlx::FromRow)]
-pub(crate) struct Declared {
-    pub id: String,
-    pub paused: bool,
-    #[sqlx(json)]
-    pub takes: Vec<Vec<EventType>>,
-}
-
-pub(crate) async fn version(db: &mut PgConnection) -> sqlx::Result<i64> {
-    sqlx::query_scalar("SELECT version FROM saga.service")
-        .fetch_one(db)
+pub(crate) async fn changed_ago(db: &mut Db<'_>) -> sqlx::Result<Option<i64>> {
+    let sql = "SELECT saga.to_micros(saga.now()) - saga.to_micros(changed_at) FROM saga.service WHERE version > 1";
+    sqlx::query_scalar(db.sql(sql))
+        .fetch_optional(&mut *db.connection)
         .await
 }
 
-pub(crate) async fn declared(db: &mut PgConnection) -> sqlx::Result<Vec<Declared>> {
-    let sql = "SELECT id, state = 'paused' AS paused, manifest->'takes' AS takes
-               FROM saga.handlers WHERE state <> 'retired' ORDER BY id";
-    sqlx::query_as(sql).fetch_all(db).await
+pub(crate) async fn version(db: &mut Db<'_>) -> sqlx::Result<i64> {
+    sqlx::query_scalar(db.sql("SELECT version FROM saga.service"))
+        .fetch_one(&mut *db.connection)
+        .await
+}
+
+pub(crate) async fn declared(db: &mut Db<'_>) -> sqlx::Result<Vec<Declared>> {
+    let sql = "SELECT coalesce(json_agg(h ORDER BY h.id), '[]') FROM (
+            SELECT id, state = 'paused' AS paused, manifest->'takes' AS takes, manifest->'only_for' AS only_for
+            FROM saga.handlers WHERE state <> 'retired'
+        ) h";
+    let Json(declared) = sqlx::query_scalar(db.sql(sql))
+        .fetch_one(&mut *db.connection)
+        .await?;
+    Ok(declared)
 }

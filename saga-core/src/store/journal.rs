@@ -1,15 +1,14 @@
 //! `saga.journal`: what happened to each saga.
 
 use serde_json::json;
-use sqlx::PgConnection;
 
 use super::{
-    Writes,
+    Db, TransactionChanges,
     rows::{Cell, Insert},
 };
 use crate::{
-    decide::Mark,
     event::{Effects, Envelope},
+    transition::NewEntry,
 };
 
 pub(super) const INSERT: Insert = Insert {
@@ -17,58 +16,30 @@ pub(super) const INSERT: Insert = Insert {
     values: "saga.now(), ?, ?, ?, ?, ?::saga.outcome, ?, ?, ?, ?, ?, ?",
 };
 
-#[derive(Clone, Copy)]
-pub(crate) struct NewEntry<'a> {
-    pub handler: &'a str,
-    pub key: &'a str,
-    pub mark: Mark,
-    pub source: &'a str,
-    pub event_id: &'a str,
-    pub event_type: &'a str,
-    /// Valid JSON, and so free of NUL.
-    pub data: Option<&'a str>,
-    pub emitted: Option<&'a str>,
-    pub note: Option<&'a str>,
-}
-
-impl<'a> NewEntry<'a> {
-    pub fn new(handler: &'a str, key: &'a str, mark: Mark, event: &'a Envelope) -> Self {
-        let (source, event_id, event_type) = (&*event.source, &*event.id, &*event.name);
-        Self {
-            handler,
-            key,
-            mark,
-            source,
-            event_id,
-            event_type,
-            data: None,
-            emitted: None,
-            note: None,
-        }
-    }
-}
-
-impl Writes {
-    pub fn add_entry(&mut self, saga: &str, seq: i64, entry: NewEntry) {
+impl TransactionChanges {
+    pub(super) fn add_entry(&mut self, saga: &str, seq: i64, entry: &NewEntry) {
+        let emitted = (!entry.emitted.is_empty())
+            .then(|| serde_json::to_string(&entry.emitted).expect("events are plain data"));
+        let [source, event_id, event_type] = entry.cause();
         self.entries.push([
             saga.into(),
             seq.into(),
             entry.handler.into(),
-            entry.key.into(),
+            entry.key.as_str().into(),
             entry.mark.as_str().into(),
-            entry.source.into(),
-            entry.event_id.into(),
-            entry.event_type.into(),
+            source.into(),
+            event_id.into(),
+            event_type.into(),
             Cell::Text(entry.data),
-            Cell::Text(entry.emitted),
-            Cell::Text(entry.note),
+            Cell::Text(emitted.as_deref()),
+            Cell::Text(entry.note.as_deref()),
         ]);
     }
 }
 
 /// Records events in the application's own transaction, with the trace context of `trace`.
 pub(crate) async fn emit(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     saga: &str,
     effects: &Effects,
     trace: &Envelope,
@@ -88,7 +59,7 @@ pub(crate) async fn emit(
         .cancels
         .iter()
         .map(|timer| json!({ "names": timer.event.names().collect::<Vec<_>>(), "key": timer.key }));
-    sqlx::query("SELECT saga.record_events($1, $2::json[], $3, $4::json, $5::json)")
+    sqlx::query(db.sql("SELECT saga.add_events($1, $2::json[], $3, $4::json, $5::json)"))
         .bind(saga)
         .bind(events)
         .bind(
@@ -102,7 +73,7 @@ pub(crate) async fn emit(
         .bind(
             json!({ "traceparent": trace.traceparent, "tracestate": trace.tracestate }).to_string(),
         )
-        .execute(db)
+        .execute(&mut *db.connection)
         .await?;
     Ok(())
 }

@@ -1,19 +1,28 @@
-//! All of the library's SQL, one module for each table. No policy.
+//! The library's SQL and its connections. No policy.
+//!
+//! Events' data and sagas' ids are always bound, and never part of a statement's text, where the
+//! server's log and `pg_stat_activity` would show them.
 
+mod abandoned;
 pub(crate) mod admin;
+pub(crate) mod claims;
 mod connection;
-mod facts;
+mod control;
+mod database;
+mod errors;
+pub(crate) mod functions;
 pub(crate) mod gauges;
 pub(crate) mod grants;
 pub(crate) mod handlers;
 pub(crate) mod heads;
 mod history;
 pub(crate) mod journal;
-mod literal;
+pub(crate) mod locks;
 pub(crate) mod migrate;
 pub(crate) mod outbox;
 pub(crate) mod pending;
 mod rows;
+mod schema;
 pub(crate) mod script;
 pub(crate) mod testing;
 #[cfg(test)]
@@ -22,14 +31,24 @@ pub(crate) mod topics;
 pub(crate) mod unsent;
 mod writes;
 
-pub(crate) use connection::{Held, Pinned, code, in_time, logs_statements, probe};
-pub use connection::{is_outage, pool};
-pub(crate) use history::{Opening, enter};
-use sqlx::{AssertSqlSafe, PgConnection};
-pub(crate) use writes::{Closing, Writes};
+pub(crate) use connection::{Autocommit, PooledConnection};
+pub(crate) use control::Control;
+pub use database::pool;
+pub(crate) use database::{Database, Share};
+pub use errors::is_outage;
+pub(crate) use errors::{code, in_time, is_outage_code, timed_out};
+pub(crate) use history::{Read, SERVER_MARGIN, SagaRead, lock_and_read};
+pub(crate) use schema::{Db, Schema};
+pub(crate) use writes::TransactionChanges;
 
 /// History is read after the lock is taken, which only works with a snapshot for each statement.
 pub(crate) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+/// Makes a `COMMIT` fail until [`TransactionChanges::write`] closes the guard.
+pub(crate) const OPEN_GUARD: &str =
+    "DECLARE saga_guard NO SCROLL CURSOR WITH HOLD FOR SELECT saga.forbid_commit()";
+/// Fails with 34000 if the transaction that opened the guard is gone.
+pub(crate) const CHECK_GUARD: &str = "CLOSE saga_guard";
 
 /// Opens the savepoint that one event's handler runs under.
 pub(crate) const SAVEPOINT: &str = "SAVEPOINT saga_event;";
@@ -37,18 +56,8 @@ pub(crate) const SAVEPOINT: &str = "SAVEPOINT saga_event;";
 pub(crate) const KEEP: &str = "RELEASE saga_event;";
 /// Undoes them. Without the release, savepoints would nest.
 pub(crate) const UNDO: &str = "ROLLBACK TO saga_event;RELEASE saga_event;";
-/// Keeps a transaction that holds other events' row locks from waiting into a deadlock.
-pub(crate) const NO_LONG_WAITS: &str = "SET LOCAL lock_timeout='5ms';";
-/// Fails with 34000 if the transaction that set the guard is gone.
-pub(crate) const CHECK_GUARD: &str = "CLOSE saga_guard";
 
-/// Runs statements whose results do not matter, in one round trip.
-pub(crate) async fn run<S>(db: &mut PgConnection, sql: S) -> sqlx::Result<()>
-where
-    AssertSqlSafe<S>: sqlx::SqlSafeStr,
-{
-    sqlx::raw_sql(AssertSqlSafe(sql))
-        .execute(db)
-        .await
-        .map(drop)
+/// A name from the service's code or settings as a literal, which no session setting reads otherwise.
+fn quote(text: &str) -> String {
+    format!("E'{}'", text.replace('\\', r"\\").replace('\'', "''"))
 }

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
 use super::{
-    Writes,
+    TransactionChanges,
     rows::{Insert, Rows},
 };
 use crate::{
-    decide::Micros,
-    event::{Ending, Envelope},
+    event::{Emitted, Ending, Envelope},
+    transition::{Head, Micros},
 };
 
 pub(super) const INSERT: Insert = Insert {
@@ -51,7 +51,32 @@ pub(crate) struct Outgoing<'a> {
     pub data: &'a RawValue,
 }
 
-impl Outgoing<'_> {
+impl<'a> Outgoing<'a> {
+    pub fn new(saga: &'a str, head: &'a Head, event: &'a Emitted) -> Self {
+        Self {
+            saga: saga.into(),
+            id: event.id.as_str().into(),
+            name: event.name.as_ref().into(),
+            cause: None,
+            kind: (!head.kind.is_empty()).then(|| head.kind.as_str().into()),
+            started: Some(head.started),
+            ends: event.ends,
+            time: None,
+            traceparent: None,
+            tracestate: None,
+            data: &event.data,
+        }
+    }
+
+    pub(super) fn caused_by(self, cause: &'a Envelope) -> Self {
+        Self {
+            cause: Some(cause.id.as_str().into()),
+            traceparent: cause.traceparent.as_deref().map(Into::into),
+            tracestate: cause.tracestate.as_deref().map(Into::into),
+            ..self
+        }
+    }
+
     pub fn envelope(&self, source: &str, topic: &str, written: Micros) -> Envelope {
         let text = |text: &Option<Cow<str>>| text.as_deref().map(str::to_owned);
         let time = |micros| Timestamp::from_microsecond(micros).ok();
@@ -75,19 +100,19 @@ impl Outgoing<'_> {
 
 /// The outbox rows of one transaction: each topic with a JSON array.
 #[derive(Default)]
-pub(super) struct Batches(Vec<Batch>);
+pub(super) struct OutboxRows(Vec<OutboxRow>);
 
-struct Batch {
+struct OutboxRow {
     topic: String,
     events: Vec<u8>,
     /// Whether a saga waits for one of them, as it does for all but the news of its completion.
     urgent: bool,
 }
 
-impl Batches {
+impl OutboxRows {
     pub fn rows(&self) -> Rows {
         let mut rows = Rows::default();
-        for Batch { topic, events, .. } in &self.0 {
+        for OutboxRow { topic, events, .. } in &self.0 {
             rows.push([
                 topic.as_str().into(),
                 str::from_utf8(events).expect("JSON is UTF-8").into(),
@@ -97,21 +122,21 @@ impl Batches {
     }
 }
 
-impl Writes {
+impl TransactionChanges {
     pub fn add_outgoing(&mut self, topic: &str, event: &Outgoing) {
-        let batches = &mut self.outbox.0;
-        let last = batches.iter().rposition(|own| own.topic == topic);
+        let rows = &mut self.outbox.0;
+        let last = rows.iter().rposition(|own| own.topic == topic);
         let n = last
-            .filter(|n| batches[*n].events.len() < ROW_BYTES)
+            .filter(|n| rows[*n].events.len() < ROW_BYTES)
             .unwrap_or_else(|| {
-                batches.push(Batch {
+                rows.push(OutboxRow {
                     topic: topic.to_owned(),
                     events: Vec::with_capacity(512),
                     urgent: false,
                 });
-                batches.len() - 1
+                rows.len() - 1
             });
-        let Batch { events, urgent, .. } = &mut batches[n];
+        let OutboxRow { events, urgent, .. } = &mut rows[n];
         *urgent |= event.ends != Some(Ending::Completed);
         let opener = if events.pop().is_some() { b',' } else { b'[' };
         events.push(opener);
@@ -124,6 +149,6 @@ impl Writes {
         self.outbox
             .0
             .iter()
-            .map(|batch| (batch.topic.as_str(), batch.urgent))
+            .map(|row| (row.topic.as_str(), row.urgent))
     }
 }

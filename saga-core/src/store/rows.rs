@@ -1,11 +1,9 @@
 //! Rows on their way to a table, or to a function that takes an array for each column.
 //!
-//! Many rows go as bound arrays, which cost least to read. A few go as literals, so that they
-//! share one round trip with the statements around them: sqlx has no pipelining.
+//! Each column is bound as one array, so a statement's text does not depend on the number of rows.
 
 use std::{fmt::Write, ops::Range};
 
-use jiff::Timestamp;
 use sqlx::{
     Encode, Postgres, Type,
     encode::IsNull,
@@ -13,8 +11,7 @@ use sqlx::{
     postgres::{PgArgumentBuffer, PgTypeInfo, types::Oid},
 };
 
-use super::literal::{write_array, write_element, write_list, write_string};
-use crate::decide::Micros;
+use crate::transition::Micros;
 
 /// PostgreSQL counts time from the start of 2000.
 const YEAR_2000: Micros = 946_684_800_000_000;
@@ -48,20 +45,6 @@ enum Kept {
 }
 
 impl Cell<'_> {
-    /// Writes it as its type's input, with `text` to escape and quote that.
-    fn write_literal(self, sql: &mut String, text: fn(&mut String, &str)) {
-        match self {
-            Self::Text(None) | Self::Int(None) | Self::Time(None) => sql.push_str("NULL"),
-            Self::Text(Some(own)) => text(sql, own),
-            Self::Int(Some(number)) => _ = write!(sql, "{number}"),
-            Self::Time(Some(micros)) => {
-                let time = Timestamp::from_microsecond(micros).unwrap_or(Timestamp::MAX);
-                text(sql, &time.to_string());
-            }
-            Self::Bytes(bytes) => text(sql, &format!(r"\x{}", hex::encode(bytes))),
-        }
-    }
-
     /// Writes it as an element of a binary array: its length first, or -1 if it is null.
     fn write_binary(self, to: &mut Vec<u8>) {
         let mut put = |bytes: &[u8]| {
@@ -132,17 +115,6 @@ pub(super) struct Insert {
     pub values: &'static str,
 }
 
-impl Insert {
-    fn write_values(&self, sql: &mut String, mut cell: impl FnMut(&mut String, usize)) {
-        for (n, text) in self.values.split('?').enumerate() {
-            if n > 0 {
-                cell(sql, n - 1);
-            }
-            sql.push_str(text);
-        }
-    }
-}
-
 #[derive(Default)]
 pub(super) struct Rows {
     width: usize,
@@ -191,42 +163,26 @@ impl Rows {
         (0..self.width).map(|n| Column(self, n))
     }
 
-    /// Writes a call's arguments as literals.
-    pub fn write_arrays(&self, sql: &mut String) {
-        write_list(sql, self.columns(), |sql, column| {
-            write_array(sql, column.cells(), |sql, cell| {
-                cell.write_literal(sql, write_element)
-            });
-        });
-    }
-
     /// Writes them as the placeholders that follow the first `bound`.
     pub fn write_placeholders(&self, sql: &mut String, bound: usize) {
-        write_list(sql, 1..=self.width, |sql, n| {
-            _ = write!(sql, "${}", bound + n)
-        });
-    }
-
-    /// Writes an insert of literals.
-    pub fn write_insert(&self, sql: &mut String, insert: &Insert) {
-        sql.extend(["INSERT INTO ", insert.into, " VALUES"]);
-        write_list(sql, 0..self.len(), |sql, row| {
-            sql.push('(');
-            insert.write_values(sql, |sql, n| {
-                self.cell(row, n).write_literal(sql, write_string)
-            });
-            sql.push(')');
-        });
+        for n in 1..=self.width {
+            let _ = write!(sql, "{}${}", if n == 1 { "" } else { "," }, bound + n);
+        }
     }
 
     /// Writes an insert from the placeholders that follow the first `bound`.
-    pub fn write_bound_insert(&self, sql: &mut String, insert: &Insert, bound: usize) {
+    pub fn write_insert(&self, sql: &mut String, insert: &Insert, bound: usize) {
         sql.extend(["INSERT INTO ", insert.into, " SELECT "]);
-        insert.write_values(sql, |sql, n| _ = write!(sql, "c{n}"));
-        sql.push_str(" FROM (SELECT ");
-        write_list(sql, 0..self.width, |sql, n| {
-            _ = write!(sql, "unnest(${}) c{n}", bound + n + 1)
-        });
+        for (n, text) in insert.values.split('?').enumerate() {
+            if n > 0 {
+                let _ = write!(sql, "c{n}");
+            }
+            sql.push_str(text);
+        }
+        for n in 1..=self.width {
+            let opener = if n == 1 { " FROM (SELECT " } else { "," };
+            let _ = write!(sql, "{opener}unnest(${}) c{n}", bound + n);
+        }
         sql.push_str(") cells");
     }
 }

@@ -2,18 +2,27 @@
 
 use sqlx::migrate::{Migration, Migrator};
 
-use super::{grants, literal::quote, migrate};
+use super::{Schema, functions, grants, migrate, quote};
 
 /// It records each migration as sqlx does, and passes over those that are recorded.
-pub(crate) fn write(service: &str, theirs: Option<&Migrator>, role: &str) -> String {
+pub(crate) fn write(
+    service: &str,
+    schema: &Schema,
+    theirs: Option<&Migrator>,
+    role: &str,
+) -> String {
     let theirs_recorded = theirs.map(|theirs| {
-        let (before, after) = (grants::before_migrations(), grants::after_migrations());
+        let (before, after) = (
+            schema.rewrite(grants::before_migrations()),
+            schema.rewrite(grants::after_migrations()),
+        );
         let each = migrations(theirs);
         format!(
             "\n-- Notes what exists.\n{before}\n{each}\n-- Records what those created.\n{after}\n"
         )
     });
-    let migrations = migrations(&migrate::migrator()) + &theirs_recorded.unwrap_or_default();
+    let ours = migrations(&migrate::migrator(schema)) + &functions(schema);
+    let migrations = ours + &theirs_recorded.unwrap_or_default();
     let grants = block(&format!(
         "DECLARE
     need record;
@@ -24,7 +33,7 @@ BEGIN
         EXECUTE format('GRANT %s ON %s %s TO %I', array_to_string(need.privileges, ', '), need.kind, need.name, {});
     END LOOP;
 END",
-        grants::needed(theirs),
+        schema.rewrite(grants::needed(theirs)),
         quote(role)
     ));
     format!(
@@ -38,7 +47,22 @@ BEGIN;
 {grants}
 COMMIT;
 ",
-        migrate::LOCK
+        schema.rewrite(migrate::LOCK)
+    )
+}
+
+fn functions(schema: &Schema) -> String {
+    let block = block(&format!(
+        "BEGIN
+    IF {} THEN
+        EXECUTE {};
+    END IF;
+END",
+        schema.rewrite(functions::outdated()),
+        dollar_quote("functions", &functions::definitions(schema))
+    ));
+    format!(
+        "\n-- The library's functions and views, unless these or newer ones are installed.\n{block}\n"
     )
 }
 
@@ -165,7 +189,8 @@ mod tests {
         old.engine(db.pool.clone()).await.unwrap();
         let new = theirs(&files);
         db.sql("CREATE TABLE between_deploys ()").await;
-        db.sql(&write("notes", Some(&new), role)).await;
+        db.sql(&write("notes", &Schema::default(), Some(&new), role))
+            .await;
 
         let tables = format!(
             "SELECT relname::text FROM pg_class WHERE relnamespace <> 'saga'::regnamespace
@@ -184,7 +209,10 @@ mod tests {
             let mut tx = db.pool.begin().await.unwrap();
             let sql = sqlx::AssertSqlSafe(format!("{change}; SET LOCAL ROLE {role}"));
             sqlx::raw_sql(sql).execute(&mut *tx).await.unwrap();
-            let lacking = grants::lacking(&mut tx, Some(&new)).await.unwrap();
+            let schema = Schema::default();
+            let lacking = grants::lacking(&mut schema.on(&mut tx), Some(&new))
+                .await
+                .unwrap();
             tx.rollback().await.unwrap();
             lacking
         };

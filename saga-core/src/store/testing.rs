@@ -1,10 +1,16 @@
 //! The testing kit's statements. They run only in databases that it has created.
 
+use std::borrow::Cow;
+
 use serde::Deserialize;
 use sqlx::{PgConnection, types::Json};
 
-use super::run;
-use crate::decide::Micros;
+use super::Schema;
+use crate::transition::Micros;
+
+async fn run(db: &mut PgConnection, sql: impl Into<Cow<'static, str>>) -> sqlx::Result<()> {
+    Schema::default().on(db).run(sql).await
+}
 
 /// Creates a database whose name says when it was made.
 pub(crate) async fn create_database(server: &mut PgConnection) -> sqlx::Result<String> {
@@ -80,24 +86,24 @@ pub(crate) struct News {
 /// What has failed 100 times is woken ever more rarely, so that days still pass at once.
 pub(crate) async fn look(db: &mut PgConnection) -> sqlx::Result<Agenda> {
     let sql = "WITH told AS (DELETE FROM saga_test.news RETURNING *)
-               SELECT saga.micros(min(p.due + CASE WHEN p.attempts < 100 THEN 0 ELSE 2 ^ least(p.attempts - 100, 30) END
+               SELECT saga.to_micros(min(p.due + CASE WHEN p.attempts < 100 THEN 0 ELSE 2 ^ least(p.attempts - 100, 30) END
                        * interval '1 s')) AS row,
-                   saga.micros(min(p.due) FILTER (WHERE p.timer IS NOT NULL)) AS timer,
-                   least((SELECT 0 FROM saga.outbox LIMIT 1), (SELECT saga.micros(min(due)) FROM saga.set_aside)) AS relay,
+                   saga.to_micros(min(p.due) FILTER (WHERE p.timer IS NOT NULL)) AS timer,
+                   least((SELECT 0 FROM saga.outbox LIMIT 1), (SELECT saga.to_micros(min(due)) FROM saga.set_aside)) AS relay,
                    (SELECT coalesce(json_agg(entry ORDER BY n), '[]') FROM told) AS news
                FROM saga.pending p JOIN saga.handlers h ON h.id = p.handler AND h.state = 'active'";
     sqlx::query_as(sql).fetch_one(db).await
 }
 
-/// Takes `attempts` and the crashes back from a row that is still in this turn.
+/// Takes `attempts` and the crashes back from a row that is still has this version.
 pub(crate) async fn spare_call(
     db: &mut PgConnection,
-    (saga, id, turn): (&str, i64, i32),
+    (saga, id, version): (&str, i64, i32),
     attempts: i32,
 ) -> sqlx::Result<()> {
     let sql = "UPDATE saga.pending SET attempts = attempts - $4, crashes = 0
-               WHERE saga = $1 AND id = $2 AND turn = $3 AND state = 'calling'";
-    let query = sqlx::query(sql).bind(saga).bind(id).bind(turn);
+               WHERE saga = $1 AND id = $2 AND version = $3 AND state = 'calling'";
+    let query = sqlx::query(sql).bind(saga).bind(id).bind(version);
     query.bind(attempts).execute(db).await.map(drop)
 }
 

@@ -6,7 +6,7 @@ CREATE SEQUENCE saga_test.clock;
 
 CREATE OR REPLACE FUNCTION saga.now() RETURNS timestamptz LANGUAGE plpgsql AS $$
 BEGIN
-    RETURN saga.instant((SELECT last_value FROM saga_test.clock));
+    RETURN saga.from_micros((SELECT last_value FROM saga_test.clock));
 END $$;
 
 -- Under a frozen clock many rows are due together. Their order must not depend on where they lie.

@@ -2,9 +2,9 @@
 //!
 //! Times are milliseconds since the epoch, as in Kafka.
 
-use sqlx::{PgPool, Result};
+use sqlx::Result;
 
-use super::Pinned;
+use super::Database;
 
 /// A topic that the service reads.
 pub(crate) struct Topic {
@@ -27,50 +27,60 @@ pub(crate) struct Opening {
 }
 
 /// Records the topics that are new. The service is new until it has a start on some topic.
-pub(crate) async fn declare(pool: &PgPool, names: &[String]) -> Result<()> {
+pub(crate) async fn declare(database: &Database, names: &[String]) -> Result<()> {
     let sql = "
         INSERT INTO saga.topics (name, first_seen, founding)
         SELECT name, saga.now(), NOT EXISTS (SELECT FROM saga.topics WHERE start IS NOT NULL)
         FROM unnest($1::text[]) AS name ORDER BY name
         ON CONFLICT DO NOTHING";
-    let mut held = Pinned::acquire(pool).await?;
-    sqlx::query(sql).bind(names).execute(held.db()).await?;
-    held.release().await
+    let mut connection = database.autocommit().await?;
+    let db = connection.db();
+    sqlx::query(db.sql(sql))
+        .bind(names)
+        .execute(db.connection)
+        .await?;
+    connection.release().await
 }
 
 /// Sets a topic's start, or the present for `None`. The first instance to decide wins.
-pub(crate) async fn decide(pool: &PgPool, name: &str, start: Option<i64>) -> Result<()> {
+pub(crate) async fn decide(database: &Database, name: &str, start: Option<i64>) -> Result<()> {
     let sql = "
         UPDATE saga.topics SET start = coalesce(to_timestamp($2::bigint / 1000.0), saga.now())
         WHERE name = $1 AND start IS NULL";
-    let mut held = Pinned::acquire(pool).await?;
-    sqlx::query(sql)
+    let mut connection = database.autocommit().await?;
+    let db = connection.db();
+    sqlx::query(db.sql(sql))
         .bind(name)
         .bind(start)
-        .execute(held.db())
+        .execute(db.connection)
         .await?;
-    held.release().await
+    connection.release().await
 }
 
 /// Fixes a topic's start to offsets. The first instance to do so wins.
-pub(crate) async fn pin(pool: &PgPool, name: &str, id: &str, offsets: &[i64]) -> Result<()> {
+pub(crate) async fn pin(database: &Database, name: &str, id: &str, offsets: &[i64]) -> Result<()> {
     let sql = "
         UPDATE saga.topics SET topic_id = $2, start_offsets = $3
         WHERE name = $1 AND start_offsets IS NULL";
-    let mut held = Pinned::acquire(pool).await?;
-    let query = sqlx::query(sql).bind(name).bind(id).bind(offsets);
-    query.execute(held.db()).await?;
-    held.release().await
+    let mut connection = database.autocommit().await?;
+    let db = connection.db();
+    let query = sqlx::query(db.sql(sql)).bind(name).bind(id).bind(offsets);
+    query.execute(db.connection).await?;
+    connection.release().await
 }
 
-pub(crate) async fn load(pool: &PgPool, names: &[String]) -> Result<Vec<Topic>> {
+pub(crate) async fn load(database: &Database, names: &[String]) -> Result<Vec<Topic>> {
     let sql = "
         SELECT name, floor(extract(epoch FROM first_seen) * 1000)::bigint, founding,
                floor(extract(epoch FROM start) * 1000)::bigint, start_offsets, topic_id
         FROM saga.topics WHERE name = ANY ($1) ORDER BY name";
-    let mut held = Pinned::acquire(pool).await?;
-    let rows = sqlx::query_as(sql).bind(names).fetch_all(held.db()).await?;
-    held.release().await?;
+    let mut connection = database.autocommit().await?;
+    let db = connection.db();
+    let rows = sqlx::query_as(db.sql(sql))
+        .bind(names)
+        .fetch_all(db.connection)
+        .await?;
+    connection.release().await?;
     let topic = |(name, first_seen, founding, start, start_offsets, topic_id)| Topic {
         name,
         first_seen,
@@ -83,7 +93,7 @@ pub(crate) async fn load(pool: &PgPool, names: &[String]) -> Result<Vec<Topic>> 
 }
 
 /// Counts a start on each partition. Gives the starts in a row at that offset, for each.
-pub(crate) async fn count_starts(pool: &PgPool, openings: &[Opening]) -> Result<Vec<i32>> {
+pub(crate) async fn count_starts(database: &Database, openings: &[Opening]) -> Result<Vec<i32>> {
     let sql = "
         WITH opening AS (
             SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[])
@@ -98,31 +108,33 @@ pub(crate) async fn count_starts(pool: &PgPool, openings: &[Opening]) -> Result<
         )
         SELECT starts FROM opening JOIN counted USING (topic, partition) ORDER BY place";
     let (topics, partitions, offsets) = columns(openings);
-    let mut held = Pinned::acquire(pool).await?;
-    let starts = sqlx::query_scalar(sql)
+    let mut connection = database.autocommit().await?;
+    let db = connection.db();
+    let starts = sqlx::query_scalar(db.sql(sql))
         .bind(topics)
         .bind(partitions)
         .bind(offsets)
-        .fetch_all(held.db())
+        .fetch_all(db.connection)
         .await?;
-    held.release().await.map(|()| starts)
+    connection.release().await.map(|()| starts)
 }
 
 /// Takes back starts that ended with the process alive.
-pub(crate) async fn refund_starts(pool: &PgPool, openings: &[Opening]) -> Result<()> {
+pub(crate) async fn refund_starts(database: &Database, openings: &[Opening]) -> Result<()> {
     let sql = "
         UPDATE saga.partitions SET starts = starts - 1
         WHERE starts > 0 AND (topic, partition, first_offset)
             IN (SELECT * FROM unnest($1::text[], $2::integer[], $3::bigint[]))";
     let (topics, partitions, offsets) = columns(openings);
-    let mut held = Pinned::acquire(pool).await?;
-    sqlx::query(sql)
+    let mut connection = database.autocommit().await?;
+    let db = connection.db();
+    sqlx::query(db.sql(sql))
         .bind(topics)
         .bind(partitions)
         .bind(offsets)
-        .execute(held.db())
+        .execute(db.connection)
         .await?;
-    held.release().await
+    connection.release().await
 }
 
 fn columns(openings: &[Opening]) -> (Vec<&str>, Vec<i32>, Vec<i64>) {

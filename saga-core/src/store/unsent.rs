@@ -1,27 +1,23 @@
 //! What the relay reads and changes: `saga.outbox`, and `saga.set_aside` for what Kafka refused.
 
-use std::{collections::HashSet, fmt::Write};
+use std::collections::HashSet;
 
-use sqlx::{AssertSqlSafe, PgConnection, Row, postgres::PgRow};
+use sqlx::{AssertSqlSafe, Row, postgres::PgRow};
 
-use super::{
-    BEGIN,
-    literal::{quote, write_array},
-    run,
-};
-use crate::decide::Micros;
+use super::{BEGIN, Db, quote};
+use crate::transition::Micros;
 
-/// [`take`] stops past this many bytes. The migration has it too.
+/// [`take`] stops past this many bytes. `sql/outbox.sql` has it too.
 pub(crate) const TAKE_BYTES: usize = 2_000_000;
 
-pub(crate) async fn topics(db: &mut PgConnection) -> sqlx::Result<Vec<String>> {
-    sqlx::query_scalar("SELECT * FROM saga.outbox_topics()")
-        .fetch_all(db)
+pub(crate) async fn topics(db: &mut Db<'_>) -> sqlx::Result<Vec<String>> {
+    sqlx::query_scalar(db.sql("SELECT * FROM saga.outbox_topics()"))
+        .fetch_all(&mut *db.connection)
         .await
 }
 
 /// A row of either table.
-pub(crate) struct Stored<'a> {
+pub(crate) struct UnsentRow<'a> {
     pub id: i64,
     pub at: Micros,
     pub aside: bool,
@@ -48,9 +44,9 @@ impl Taken {
         self.has("a")
     }
 
-    pub fn rows(&self) -> impl Iterator<Item = Stored<'_>> {
+    pub fn rows(&self) -> impl Iterator<Item = UnsentRow<'_>> {
         self.0.iter().filter_map(|row| {
-            Some(Stored {
+            Some(UnsentRow {
                 id: row.get_unchecked::<Option<_>, _>(1)?,
                 at: row.get_unchecked(2),
                 aside: row.get_unchecked::<&str, _>(0) == "r",
@@ -60,38 +56,38 @@ impl Taken {
     }
 }
 
-pub(crate) async fn take(db: &mut PgConnection, topic: &str, most: usize) -> sqlx::Result<Taken> {
-    let sql = format!(
-        "{BEGIN};SELECT * FROM saga.take_outbox({},{most})",
-        quote(topic)
-    );
+pub(crate) async fn take(db: &mut Db<'_>, topic: &str, most: usize) -> sqlx::Result<Taken> {
+    // With no parameters, the two statements share a round trip.
+    let call = db.schema.rewrite("saga.lock_and_read_outbox");
+    let sql = format!("{BEGIN};SELECT * FROM {call}({},{most})", quote(topic));
     sqlx::raw_sql(AssertSqlSafe(sql))
-        .fetch_all(db)
+        .fetch_all(&mut *db.connection)
         .await
         .map(Taken)
 }
 
 /// Deletes these rows of the outbox, and commits.
-pub(crate) async fn finish(db: &mut PgConnection, topic: &str, ids: &[i64]) -> sqlx::Result<()> {
+pub(crate) async fn finish(db: &mut Db<'_>, topic: &str, ids: &[i64]) -> sqlx::Result<()> {
     if ids.is_empty() {
-        return run(db, "COMMIT").await;
+        return db.run("COMMIT").await;
     }
-    let mut sql = format!("SELECT saga.remove_outbox({},", quote(topic));
-    write_array(&mut sql, ids, |sql, id| _ = write!(sql, "{id}"));
-    run(db, sql + ");COMMIT").await
+    let call = db.schema.rewrite("saga.remove_outbox");
+    let sql = format!("SELECT {call}({},ARRAY{ids:?});COMMIT", quote(topic));
+    let statements = sqlx::raw_sql(AssertSqlSafe(sql));
+    statements.execute(&mut *db.connection).await.map(drop)
 }
 
 /// Those of `sagas` that have rows set aside.
 pub(crate) async fn sagas_aside(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     topic: &str,
     sagas: &[&str],
 ) -> sqlx::Result<HashSet<String>> {
-    let query = sqlx::query_scalar("SELECT * FROM saga.sagas_aside($1, $2)");
+    let query = sqlx::query_scalar(db.sql("SELECT * FROM saga.sagas_aside($1, $2)"));
     Ok(query
         .bind(topic)
         .bind(sagas)
-        .fetch_all(db)
+        .fetch_all(&mut *db.connection)
         .await?
         .into_iter()
         .collect())
@@ -106,7 +102,7 @@ pub(crate) struct AsideChanges<'a> {
 }
 
 pub(crate) async fn change_aside(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     topic: &str,
     changes: AsideChanges<'_>,
 ) -> sqlx::Result<()> {
@@ -115,14 +111,15 @@ pub(crate) async fn change_aside(
     }
     let tried: (Vec<_>, Vec<_>, Vec<_>) = changes.tried.into_iter().collect();
     let added: (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = changes.added.into_iter().collect();
-    let query = sqlx::query("SELECT saga.change_aside($1, $2, $3, $4, $5, $6, $7, $8)").bind(topic);
+    let query =
+        sqlx::query(db.sql("SELECT saga.change_aside($1, $2, $3, $4, $5, $6, $7, $8)")).bind(topic);
     let query = query.bind(tried.0).bind(tried.1).bind(tried.2);
     query
         .bind(added.0)
         .bind(added.1)
         .bind(added.2)
         .bind(added.3)
-        .execute(db)
+        .execute(&mut *db.connection)
         .await
         .map(drop)
 }

@@ -9,9 +9,9 @@ use metrics::{
 };
 
 use crate::{
-    decide::{Mark, Micros},
     event::Ending,
     manifest::Registry,
+    transition::{Mark, Micros},
 };
 
 const OUTCOMES: [Mark; 9] = [
@@ -99,7 +99,7 @@ fn describe() {
         "saga_inconsistency_seconds",
         "From a saga's start to its last undo here."
     );
-    describe_gauge!("saga_database_up", "1 if the database answers.");
+    describe_gauge!("saga_database_up", "1 if the database commits writes.");
     describe_gauge!(
         "saga_outbox_oldest_seconds",
         "The age of the oldest unsent event."
@@ -111,6 +111,10 @@ fn describe() {
     describe_gauge!(
         "saga_failing_compensation_oldest_seconds",
         "The age of the oldest undo that has failed."
+    );
+    describe_gauge!(
+        "saga_locked_oldest_seconds",
+        "The age of the oldest event that waits for a lock."
     );
     describe_gauge!(
         "saga_overdue",

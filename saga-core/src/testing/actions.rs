@@ -29,6 +29,7 @@ impl Action {
 impl World {
     pub async fn act(&mut self, action: Action, n: usize) -> Result<()> {
         let crashes = self.nodes[n].can_crash() && self.dice.strikes(Hazard::Crashes);
+        self.nodes[n].pass_time(self.dice.delay());
         let moment = match action {
             Action::Work => self.work(n, crashes).await?,
             Action::Arrive(index) => {
@@ -68,7 +69,9 @@ impl World {
     /// Runs one transaction. Returns where in it a crash would have come.
     pub async fn work(&mut self, n: usize, crashes: bool) -> Result<&'static str> {
         let node = &self.nodes[n];
-        let job = node.take_job(self.dice.batch());
+        let Some(job) = node.take_job(self.dice.batch()) else {
+            return Ok("with nothing in hand");
+        };
         let handlers = &node.engine.registry.handlers;
         let writes = job.handler.is_some_and(|own| !handlers[own].is_outside());
         let cut = crashes && writes && self.dice.one_in(2);
@@ -77,7 +80,7 @@ impl World {
         node.taps.lock().stumble = stumbles.then(|| victim.event.saga.clone());
         node.taps.lock().crash = cut;
 
-        let calls = node.serve(job).await;
+        let calls = node.serve(job).await?;
         let was_cut = cut && !std::mem::take(&mut node.taps.lock().crash);
         self.look(n).await?;
         calls.into_iter().for_each(|call| self.launch(n, call));

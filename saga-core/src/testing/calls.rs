@@ -4,9 +4,10 @@ use anyhow::Result;
 
 use super::{Fault, Hazard, node::Attempt, tap::INJECTED, world::World};
 use crate::{
-    decide::{Micros, micros},
-    engine::{Target, worker::OutsideCall},
+    delivery::Target,
+    engine::worker::OutsideCall,
     handler::Call,
+    transition::{Micros, micros},
 };
 
 const LOST: &str = "the call was made, and its answer was lost";
@@ -92,7 +93,7 @@ impl World {
         let mut flight = self.flights.remove(index);
         let (n, engine) = (flight.node, self.nodes[flight.node].engine.clone());
         let Some(outside) = flight.awaited.take() else {
-            drop(engine.invoke_outside(flight.handler, &flight.call).await);
+            drop(engine.call_outside(flight.handler, &flight.call).await);
             let label = engine.registry.handlers[flight.handler].label();
             let (saga, attempt) = (&flight.call.event().saga, flight.call.attempt());
             let text = format!("attempt {attempt} of {label} lands, and nobody waits for it");
@@ -103,7 +104,7 @@ impl World {
             None | Some(Fault::Slow) => None,
             Some(Fault::Error) => Some(INJECTED),
             Some(Fault::LostAnswer) => {
-                drop(engine.invoke_outside(flight.handler, &flight.call).await);
+                drop(engine.call_outside(flight.handler, &flight.call).await);
                 Some(LOST)
             }
             Some(Fault::LandsLate) => {
@@ -124,7 +125,7 @@ impl World {
             node.spare(attempt, 1).await?;
         }
         node.taps.lock().refusal = refusal;
-        engine.make(outside).await;
+        engine.make_call(outside).await;
         Ok(())
     }
 

@@ -198,7 +198,8 @@ mod tests {
         let rename = format!("ALTER DATABASE {name} RENAME TO {old}");
 
         assert!(!store::leftovers(&mut server).await?.contains(&name));
-        crate::store::run(&mut server, rename).await?;
+        let rename = sqlx::raw_sql(sqlx::AssertSqlSafe(rename));
+        rename.execute(&mut server).await?;
         let listed = store::leftovers(&mut server).await?.contains(&old);
         let exists = async |server: &mut PgConnection, name: &str| {
             let sql = "SELECT EXISTS (SELECT FROM pg_database WHERE datname = $1)";

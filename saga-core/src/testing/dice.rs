@@ -1,8 +1,10 @@
 //! Every choice that a seed makes.
 
-use std::{collections::BTreeMap, future::poll_fn, pin::pin};
+use std::{collections::BTreeMap, time::Duration};
 
 use fastrand::Rng;
+
+use crate::dispatcher::Budgets;
 
 /// A kind of trouble that a seed causes, unless the test is [spared](super::Kit::spare) it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,22 +130,21 @@ impl Dice {
         sums.partition_point(|sum| *sum <= drawn)
     }
 
-    /// A seed for [`with_random`].
-    pub fn fork(&mut self) -> u64 {
-        self.rng.u64(..)
+    /// Some seeds give a service so little memory that a few events make a backlog.
+    pub fn budgets(&mut self) -> Budgets {
+        match self.one_in(3) {
+            true => Budgets {
+                handler_bytes: self.below(2_000),
+                most_prefetch: 1 + self.below(2),
+                saga_events: self.below(3),
+                ..Budgets::default()
+            },
+            false => Budgets::default(),
+        }
     }
-}
 
-/// Runs `work` with the thread's `fastrand` seeded: the engine draws row ids and jitter from it.
-pub(super) async fn with_random<T>(mut seed: u64, work: impl Future<Output = T>) -> T {
-    let mut work = pin!(work);
-    poll_fn(|context| {
-        let others = fastrand::get_seed();
-        fastrand::seed(seed);
-        let poll = work.as_mut().poll(context);
-        seed = fastrand::get_seed();
-        fastrand::seed(others);
-        poll
-    })
-    .await
+    /// How long a service's deliveries wait in memory before its next action.
+    pub fn delay(&mut self) -> Duration {
+        Duration::from_millis([0, 0, 1, 30, 600, 4_000][self.below(6)])
+    }
 }

@@ -6,8 +6,8 @@ use tokio::sync::oneshot::{Receiver, error::TryRecvError};
 use super::{Hazard, broker::record_of, world::World};
 use crate::{
     Record, Reply, SubmitError,
-    decide::Micros,
     event::{Emitted, Envelope},
+    transition::Micros,
 };
 
 /// About how many steps a short saga takes. An input waits up to this many for each saga.
@@ -117,7 +117,7 @@ impl World {
         let sagas = self.nodes[n].sagas();
         match sagas.command(&input.saga, Some(&id), input.event.clone()) {
             Ok((delivery, answer)) => {
-                sagas.engine.submit([delivery]);
+                sagas.engine.submit(vec![delivery]);
                 self.inputs[index].answer = Some(answer);
             }
             Err(error) => self.answered(index, Err(error)),

@@ -6,9 +6,9 @@ use anyhow::Result;
 
 use super::world::World;
 use crate::{
-    decide::{Mark, State, Status},
     event::Ending,
     store::testing as store,
+    transition::{Mark, State, Status},
 };
 
 /// What [`Kit::settle`](super::Kit::settle) checks, unless it is [waived](super::Kit::waive).

@@ -7,15 +7,12 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::{
-    Db, DeadLetter, Fault, Hazard, Invariant, Timeline,
-    database::Database,
-    dice::{Dice, with_random},
-    node::Node,
+    Db, DeadLetter, Fault, Hazard, Invariant, Timeline, database::Database, dice::Dice, node::Node,
     world::World,
 };
 use crate::{
-    Envelope, Event, Record, Sagas, Service, SubmitError, decide::micros, event::Emitted,
-    sagas::poll_endings,
+    Envelope, Event, Record, Sagas, Service, SubmitError, event::Emitted, sagas::poll_endings,
+    transition::micros,
 };
 
 /// [`Kit::settle`] stops this long after the last input, since a timer may set the next for ever.
@@ -45,7 +42,7 @@ impl Kit {
 
     pub(super) async fn start(
         services: impl IntoIterator<Item = Service>,
-        dice: Dice,
+        mut dice: Dice,
         spares: Option<Spares>,
     ) -> Result<Self> {
         let now = Timestamp::now().as_second() * 1_000_000;
@@ -69,7 +66,7 @@ impl Kit {
                 None => (Database::create(&service).await)
                     .with_context(|| format!("cannot set up the service `{name}`"))?,
             };
-            nodes.push(Node::new(service, database, now).await?);
+            nodes.push(Node::new(service, database, now, dice.budgets()).await?);
         }
         Ok(Self {
             world: World::new(nodes, dice, now),
@@ -166,9 +163,9 @@ impl Kit {
         let world = &mut self.world;
         let serve = async {
             while !done.get() {
-                let commands = engine.queue.lock().commands > 0;
+                let commands = engine.dispatcher.lock().has_commands();
                 if commands && world.nodes[n].has_job() {
-                    must(with_random(world.dice.fork(), world.work(n, false)).await);
+                    must(world.work(n, false).await);
                 } else if engine.waiters.any() {
                     must(world.run(world.now, 0).await);
                 }

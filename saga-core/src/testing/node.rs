@@ -14,18 +14,27 @@ use super::{
 };
 use crate::{
     Sagas, Service,
-    decide::{Mark, Micros, micros},
+    delivery::Claim,
+    dispatcher::{Budgets, Job},
     engine::{
-        Claim, Engine, Incoming, Job,
+        Engine, Incoming,
         worker::{Jobs, OutsideCall},
     },
     event::Envelope,
     manifest::{Manifest, Registry},
     relay::Relay,
     retention, scheduler,
-    store::testing::{self as store, Agenda},
+    store::{
+        Schema,
+        testing::{self as store, Agenda},
+    },
+    transition::{Mark, Micros, micros},
     wire,
 };
+
+/// The dispatcher's clock moves in such steps while its deliveries wait, and in at most so many.
+const TICK: Duration = Duration::from_millis(100);
+const LONGEST_WAIT: usize = 11;
 
 pub(super) struct Node {
     pub name: Arc<str>,
@@ -39,6 +48,7 @@ pub(super) struct Node {
     pub open: Vec<Attempt>,
     pub database: Database,
     service: Service,
+    budgets: Budgets,
     purged: Micros,
 }
 
@@ -52,7 +62,7 @@ pub(super) struct Attempt {
 
 /// Gives a worker no further job, and keeps the calls that it starts.
 impl Jobs for Vec<OutsideCall> {
-    async fn next(&mut self) -> Option<Job> {
+    async fn next(&mut self, _: bool) -> Option<Job> {
         None
     }
 
@@ -62,7 +72,12 @@ impl Jobs for Vec<OutsideCall> {
 }
 
 impl Node {
-    pub async fn new(mut service: Service, mut database: Database, now: Micros) -> Result<Self> {
+    pub async fn new(
+        mut service: Service,
+        mut database: Database,
+        now: Micros,
+        budgets: Budgets,
+    ) -> Result<Self> {
         let (taps, postbox) = (Arc::default(), Arc::<Postbox>::default());
         for (n, spec) in service.specs.iter_mut().enumerate() {
             *spec = tapped(n, spec, &taps);
@@ -70,9 +85,11 @@ impl Node {
         let (registry, manifest) = service.compile()?;
         let name = registry.service.clone();
         store::set_clock(&mut database.db, now).await?;
+        let engine = engine(Arc::new(registry), Arc::new(manifest), &database, budgets);
         Ok(Self {
-            engine: engine(Arc::new(registry), Arc::new(manifest), &database),
-            relay: Relay::new(name.clone(), database.pool.clone(), postbox.clone()),
+            relay: Relay::new(name.clone(), engine.database.clone(), postbox.clone()),
+            engine,
+            budgets,
             inbox: Inbox::default(),
             agenda: Agenda::default(),
             open: Vec::new(),
@@ -101,7 +118,7 @@ impl Node {
     /// Brings the agenda up to date, and gives the journal's new entries with their sagas.
     pub async fn look(&mut self) -> Result<Vec<(String, Entry)>> {
         self.agenda = store::look(&mut self.database.db).await?;
-        if self.engine.queue.lock().is_empty() {
+        if self.engine.dispatcher.lock().is_empty() {
             self.open.clear();
         }
         let mut entries = Vec::new();
@@ -123,30 +140,52 @@ impl Node {
         Ok(entries)
     }
 
-    pub fn has_job(&self) -> bool {
-        let (now, mut queue) = (later(), self.engine.queue.lock());
-        queue.tick(now, false);
-        queue.next_lane(now).is_some()
+    /// Lets time pass for the dispatcher, which has a clock of its own: how long an event waits in
+    /// memory must not move the timers of a test.
+    pub fn pass_time(&self, time: Duration) {
+        if let Some(now) = &self.engine.simulated_time {
+            *now.lock() += time;
+        }
+        self.engine
+            .dispatch(|dispatcher, now| dispatcher.tick(now, true));
     }
 
-    pub fn take_job(&self, most: usize) -> Job {
-        let job = self.engine.queue.lock().take(later(), most);
-        job.expect("`has_job` said so")
+    /// Whether it has a job, now or after one of the dispatcher's short waits.
+    pub fn has_job(&self) -> bool {
+        let has_job = || self.engine.dispatcher.lock().has_job(self.engine.now());
+        for _ in 0..LONGEST_WAIT {
+            if has_job() || self.engine.dispatcher.lock().is_empty() {
+                break;
+            }
+            self.pass_time(TICK);
+        }
+        has_job()
+    }
+
+    /// Whether it has claims to give back.
+    pub fn has_released(&self) -> bool {
+        self.engine.dispatcher.lock().has_released()
+    }
+
+    /// None if its deliveries were commands whose callers have left.
+    pub fn take_job(&self, most: usize) -> Option<Job> {
+        self.engine
+            .dispatch(|dispatcher, now| dispatcher.take(now, most))
     }
 
     /// Runs one transaction, and gives the outside calls that it starts.
-    pub async fn serve(&self, job: Job) -> Vec<OutsideCall> {
-        let mut calls = Vec::new();
-        self.engine.serve(job, &mut calls).await;
-        calls
+    pub async fn serve(&self, job: Job) -> Result<Vec<OutsideCall>> {
+        let (connection, mut calls) = (self.engine.database.connection().await?, Vec::new());
+        self.engine.serve(connection, job, &mut calls).await;
+        Ok(calls)
     }
 
     /// Takes the rows that are due. Returns whether there were any.
     pub async fn schedule(&mut self, now: Micros) -> Result<bool> {
-        let step = scheduler::step(&self.engine).await?;
+        let step = scheduler::step(&self.engine, false).await?;
         // Their handler backs off, or has no room until one of its jobs ends.
         self.agenda.row = step.next.map(|delay| now + micros(delay));
-        Ok(step.taken > 0)
+        Ok(step.claimed > 0)
     }
 
     pub fn read(&self, Letter { topic, record, .. }: &Letter) -> Result<Option<Envelope>> {
@@ -175,7 +214,7 @@ impl Node {
     /// Gives back `attempts` and the crashes, so that the kit's own fault does not bring a dead
     /// letter closer.
     pub async fn spare(&mut self, attempt: Attempt, attempts: i32) -> Result<()> {
-        let row = (&*attempt.saga, attempt.claim.id, attempt.claim.turn);
+        let row = (&*attempt.saga, attempt.claim.id, attempt.claim.version);
         Ok(store::spare_call(&mut self.database.db, row, attempts).await?)
     }
 
@@ -186,8 +225,8 @@ impl Node {
     /// Drops the engine with all that it holds, and starts another.
     pub async fn restart(&mut self) -> Result<()> {
         let (registry, manifest) = (self.engine.registry.clone(), self.engine.manifest.clone());
-        self.engine.queue.lock().abandon();
-        self.engine = engine(registry, manifest, &self.database);
+        self.engine.dispatcher.lock().abandon();
+        self.engine = engine(registry, manifest, &self.database, self.budgets);
         for attempt in std::mem::take(&mut self.open) {
             self.spare(attempt, 0).await?;
         }
@@ -201,20 +240,21 @@ impl Node {
             return Ok(0);
         }
         self.purged = now;
-        Ok(retention::pass(&self.database.pool, retention)
+        Ok(retention::pass(&self.engine.database, retention)
             .await?
             .purged)
     }
 }
 
-fn engine(registry: Arc<Registry>, manifest: Arc<Manifest>, database: &Database) -> Arc<Engine> {
-    let mut engine = Engine::new(registry, manifest, database.pool.clone());
-    // How busy the machine is must not decide where a batch ends.
-    engine.timed = false;
+fn engine(
+    registry: Arc<Registry>,
+    manifest: Arc<Manifest>,
+    database: &Database,
+    budgets: Budgets,
+) -> Arc<Engine> {
+    let database = crate::store::Database::new(database.pool.clone(), Schema::default());
+    let mut engine = Engine::new(registry, manifest, database, budgets);
+    // How busy the machine is must not decide what runs next, or where a batch ends.
+    engine.simulated_time = Some(Mutex::new(Instant::now()));
     Arc::new(engine)
-}
-
-/// A time by which nothing in the queue lingers or waits any more.
-fn later() -> Instant {
-    Instant::now() + Duration::from_secs(3600)
 }

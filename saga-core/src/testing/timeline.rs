@@ -3,8 +3,8 @@
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 
 use crate::{
-    decide::Mark,
     event::{Due, Emitted, Ending, Event},
+    transition::Mark,
 };
 
 /// The most of an event's data in one line.

@@ -10,12 +10,12 @@ use super::{
     Hazard, Timeline,
     actions::Action,
     calls::Flight,
-    dice::{Dice, with_random},
+    dice::Dice,
     inputs::Input,
     node::Node,
     timeline::{Line, What},
 };
-use crate::{SubmitError, decide::Micros, store::testing as store};
+use crate::{SubmitError, store::testing as store, transition::Micros};
 
 /// An input that is waiting for its moment lets a retry or a lease this near go first.
 const SOON: Micros = 120_000_000;
@@ -119,7 +119,7 @@ impl World {
         for (n, node) in self.nodes.iter().enumerate() {
             let possible = [
                 node.has_job().then_some(Action::Work),
-                due(node.agenda.row).then_some(Action::Schedule),
+                (due(node.agenda.row) || node.has_released()).then_some(Action::Schedule),
                 due(node.agenda.relay).then_some(Action::Relay),
                 (!node.inbox.unread.is_empty()).then_some(Action::Consume),
             ];
@@ -154,7 +154,7 @@ impl World {
         if !self.race(until).await? {
             let kinds = actions.iter().map(|(action, n)| (action.kind(), *n));
             let (action, n) = actions[self.dice.pick(kinds)];
-            with_random(self.dice.fork(), self.act(action, n)).await?;
+            self.act(action, n).await?;
         }
         Ok(true)
     }

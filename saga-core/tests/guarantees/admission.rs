@@ -75,19 +75,15 @@ async fn commands_for_a_handler_that_is_far_behind_are_refused_and_others_are_no
     subject.concurrency = Some(1);
     subject.take(Duration::from_millis(200));
     let instance = subject.start(&world).await;
-    // The service learns from these how long the handler takes.
-    for (saga, text) in many("early", 5, "Work early") {
-        instance.command(&saga, &text).await.unwrap();
-    }
-
-    let commands = many("s", 100, "Work burst");
+    let commands = many("s", 400, "Work burst");
     let burst = join_all((commands.iter()).map(|(saga, text)| instance.command(saga, text)));
-    let other = async {
-        world.script.tried("work burst", 1).await;
+    let later = async {
+        world.script.tried("work burst", 6).await;
+        assert!(is_busy(&instance.command("late", "Work late").await));
         instance.command("other", "Note").await.unwrap();
     };
-    let (replies, ()) = tokio::join!(burst, other);
-    let admitted = replies.iter().filter(|reply| !is_busy(reply)).count();
-    assert!((1..50).contains(&admitted), "{admitted} were admitted");
-    world.worked("burst", admitted).await;
+    tokio::select! {
+        _ = burst => panic!("the burst takes over a minute"),
+        () = later => {}
+    }
 }

@@ -313,3 +313,16 @@ async fn ending_the_transaction_and_then_hanging_is_a_dead_letter_at_once() {
     )
     .await;
 }
+
+#[tokio::test]
+async fn an_applications_transaction_that_swallows_a_sql_error_fails() {
+    let world = World::new().await;
+    let instance = world.start([world.script.handler("note", "Note")]).await;
+    let work = async |tx: &mut saga_core::Tx| {
+        let swallowed = sqlx::raw_sql("SELECT 1 / 0").execute(tx).await;
+        anyhow::Ok(swallowed.is_err())
+    };
+    let limit = std::time::Duration::from_secs(60);
+    let error = instance.transaction(limit, work).await.unwrap_err();
+    assert!(error.to_string().contains("aborted"), "{error}");
+}

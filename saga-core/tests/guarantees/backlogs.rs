@@ -17,10 +17,10 @@ use crate::{
 
 const SLOW: Duration = Duration::from_millis(250);
 
-async fn has_backlog(instance: &Instance, sagas: &[&str]) {
-    let counted = async || instance.waits("backlog").await > 0;
-    until("a backlog in the overview", true, counted).await;
-    instance.says_waiting(sagas, "backlog").await;
+async fn shows(instance: &Instance, sagas: &[&str], reason: &str) {
+    let counted = async || instance.waits(reason).await > 0;
+    until("a count in the overview", true, counted).await;
+    instance.says_waiting(sagas, reason).await;
 }
 
 for_kinds!(a_slow_steps_backlog_holds_up_nothing_across_restarts: plain, savepoints, batch, call, flow);
@@ -44,7 +44,7 @@ async fn a_slow_steps_backlog_holds_up_nothing_across_restarts(kind: Kind) {
         world.deeds(&other, &["note"]).await;
     }
     world.assert_nothing_failed().await;
-    has_backlog(&instance, &["s500", "s1000", "s1500"]).await;
+    shows(&instance, &["s500", "s1000", "s1500"], "backlog").await;
     assert_eq!(instance.waits("suspect").await, 0);
 
     subject.take(Duration::ZERO);
@@ -83,7 +83,7 @@ async fn one_saga_with_ten_thousand_records_holds_up_no_other(kind: Kind) {
     topics.send("short", "1", "t/Work short").await;
     let instance = subject.start(&world).await;
     world.worked("short", 1).await;
-    has_backlog(&instance, &["long"]).await;
+    shows(&instance, &["long"], "behind").await;
 
     // Well past those that fit in memory, so that stored ones have run too.
     subject.take(Duration::ZERO);
@@ -166,7 +166,7 @@ async fn a_handlers_stored_backlog_keeps_the_order_of_each_saga() {
     send_round("a").await;
     send_round("b").await;
     let instance = subject.start(&world).await;
-    has_backlog(&instance, &["s50", "s99"]).await;
+    shows(&instance, &["s50", "s99"], "backlog").await;
 
     // These find the handler quick again, while the earlier events of their sagas are stored.
     subject.take(Duration::ZERO);

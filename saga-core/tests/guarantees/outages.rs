@@ -26,7 +26,7 @@ async fn hung_handlers_are_excused_by_an_outage_and_not_by_each_other() {
     let _instance = world.start([hang]).await;
 
     // The scheduler's poll fails without it.
-    (world.sql("ALTER FUNCTION saga.next_due RENAME TO away")).await;
+    (world.sql("ALTER FUNCTION saga.poll RENAME TO away")).await;
     topics.send("a", "1", "t/Hang a").await;
     script.tried("hang a", 1).await;
     tokio::time::sleep(TIMEOUT / 2).await;
@@ -34,7 +34,7 @@ async fn hung_handlers_are_excused_by_an_outage_and_not_by_each_other() {
     script.tried("hang b", 2).await;
     world.count("saga.journal", 0).await;
 
-    (world.sql("ALTER FUNCTION saga.away RENAME TO next_due")).await;
+    (world.sql("ALTER FUNCTION saga.away RENAME TO poll")).await;
     for saga in ["a", "b"] {
         assert!(world.dead_letter(saga).await.contains("timeout of 1s"));
     }
@@ -95,7 +95,7 @@ async fn a_commands_timeout_stands_still_while_kafka_is_away_and_a_waits_does_no
         flow.start(&sagas, id, &()).await?;
     }
     assert_eq!(ending(&wait, &sagas, "waiting").await, Ending::Compensated);
-    let put_off = "saga.pending WHERE timer IS NOT NULL AND state = 'held' AND turn > 2";
+    let put_off = "saga.pending WHERE timer IS NOT NULL AND state = 'held' AND version > 2";
     world.count(put_off, 2).await;
     sagas.submit("answered", Paid).await?;
     assert_eq!(ending(&pay, &sagas, "answered").await, Ending::Completed);

@@ -96,6 +96,10 @@ pub(crate) struct Settings {
     #[arg(long, env, default_value = "1h", value_parser = duration)]
     pub overdue_after: Duration,
 
+    /// How long running handlers and outside calls get to finish when the service stops
+    #[arg(long, env, default_value = "25s", value_parser = duration)]
+    pub shutdown_grace: Duration,
+
     /// A librdkafka property. In the environment, linger.ms is RDKAFKA_LINGER_MS
     #[arg(long, value_name = "PROPERTY=VALUE", value_parser = secret)]
     rdkafka: Vec<Secret>,

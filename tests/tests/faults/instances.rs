@@ -31,7 +31,7 @@ fn five_instances_start_on_an_empty_database_at_once() -> Result<()> {
         );
         instance.ensure_sound()?;
     }
-    assert_eq!(shop.db(Inventory).count("saga.migrations")?, 1);
+    assert_eq!(shop.db(Inventory).count("saga.migrations")?, 2);
     shop.topics.wait_for_members(Inventory, 5).map(drop)
 }
 

@@ -53,12 +53,13 @@ fn partitions_that_change_hands_while_paused_are_resumed() -> Result<()> {
         .committed(Inventory, "order.events")?
         .iter()
         .sum();
+    let stored = shop.db(Inventory).count("saga.pending")?;
     let handled = shop
         .db(Inventory)
         .count("saga.journal where outcome = 'done'")?;
     assert!(
-        committed <= handled,
-        "{committed} are committed, and {handled} handled"
+        committed <= stored + handled,
+        "{committed} are committed, {stored} stored and {handled} handled"
     );
 
     proxy.set(Link::Up);

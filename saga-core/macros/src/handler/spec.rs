@@ -230,9 +230,10 @@ impl Expansion<'_> {
             });
             // A closure needs its types. A function is called as it is, so it may take `&Vec` too.
             let ty = matches!(when, Expr::Closure(_)).then(|| quote!(: fn(#(#borrowed),*) -> bool));
+            let part = glue!(Part);
             calls.extend(quote!(.when(|#call| {
                 let #function #ty = #when;
-                #ok(#function(#(&#values),*))
+                #ok(#function(#(&*<#events as #part>::lend(#call)?),*))
             })));
         }
         if let Some(exhausted) = option("exhausted")? {

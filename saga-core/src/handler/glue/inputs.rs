@@ -1,6 +1,6 @@
 //! From a call to a function's arguments.
 
-use std::any::type_name;
+use std::{any::type_name, ops::Deref};
 
 use anyhow::{Context as _, Result};
 
@@ -15,7 +15,7 @@ use crate::{
     label = "not an event",
     note = "derive `Event` for it, or `OneOf` if it is an enum with an event in each variant"
 )]
-pub trait Input: Sized {
+pub trait Input: Sized + Send + 'static {
     /// The types that it can be read from.
     fn types() -> Vec<EventType>;
 
@@ -43,12 +43,46 @@ impl<E: Event> Input for E {
     note = "`State<T>`, `Meta`, `Trigger`, `&mut Tx` and a batch's `Vec` are known by these names, \
             so write them without an alias"
 )]
-pub trait Part: Sized {
+pub trait Part: Sized + Send + 'static {
     /// The types that fill its place.
     fn types() -> Vec<EventType>;
 
+    /// Reads it from the call's inputs from `first` on, given what was read from those before.
+    fn read_on(earlier: Option<Self>, call: &Call, first: usize) -> Result<Self>;
+
     /// Reads it from the call's inputs.
-    fn read(call: &Call) -> Result<Self>;
+    fn read(call: &Call) -> Result<Self> {
+        Self::read_on(None, call, 0)
+    }
+
+    /// Reads it for a `when`, which only looks at it. The next arrival then reads on from here.
+    fn lend(call: &Call) -> Result<Lent<'_, Self>> {
+        let (earlier, count) = call.inputs.take_decoded().unzip();
+        let value = Some(Self::read_on(earlier, call, count.unwrap_or(0))?);
+        Ok(Lent { value, call })
+    }
+}
+
+/// An argument that goes back to its call's inputs when it is dropped.
+pub struct Lent<'a, P: Part> {
+    value: Option<P>,
+    call: &'a Call,
+}
+
+impl<P: Part> Deref for Lent<'_, P> {
+    type Target = P;
+
+    fn deref(&self) -> &P {
+        self.value.as_ref().expect("only `drop` takes it")
+    }
+}
+
+impl<P: Part> Drop for Lent<'_, P> {
+    fn drop(&mut self) {
+        if let Some(value) = self.value.take() {
+            self.call.inputs.keep_decoded(value, &self.call.event);
+        }
+    }
 }
 
 #[diagnostic::do_not_recommend]
@@ -57,11 +91,9 @@ impl<I: Input> Part for I {
         I::types()
     }
 
-    fn read(call: &Call) -> Result<Self> {
-        call.inputs()
-            .rev()
-            .find_map(I::read)
-            .unwrap_or_else(|| Err(missing::<I>(call)))
+    fn read_on(earlier: Option<Self>, call: &Call, first: usize) -> Result<Self> {
+        let latest = call.inputs_from(first).rev().find_map(I::read);
+        (latest.or(earlier.map(Ok))).unwrap_or_else(|| Err(missing::<I>(call)))
     }
 }
 
@@ -71,11 +103,11 @@ impl<I: Input> Part for Vec<I> {
         I::types()
     }
 
-    fn read(call: &Call) -> Result<Self> {
-        let events = call
-            .inputs()
-            .filter_map(I::read)
-            .collect::<Result<Self>>()?;
+    fn read_on(earlier: Option<Self>, call: &Call, first: usize) -> Result<Self> {
+        let mut events = earlier.unwrap_or_default();
+        for event in call.inputs_from(first).filter_map(I::read) {
+            events.push(event?);
+        }
         if events.is_empty() {
             Err(missing::<I>(call))
         } else {

@@ -83,7 +83,8 @@ async fn a_service_that_gains_a_topic_starts_an_hour_back() {
         .kafka(world.kafka.clone());
     let before = before.start(world.pool.clone()).await.unwrap();
     let other = [world.kafka.topic_name("other").unwrap()];
-    let load = || topics::load(&world.pool, &other);
+    let database = world.database();
+    let load = || topics::load(&database, &other);
     until("it has a start", async || {
         load().await.unwrap().iter().any(|own| own.start.is_some())
     })
@@ -266,7 +267,7 @@ async fn only_starts_that_did_not_end_cleanly_add_up() {
             partition,
             offset,
         };
-        topics::count_starts(&world.pool, &[at(1, first), at(0, second)])
+        topics::count_starts(&world.database(), &[at(1, first), at(0, second)])
             .await
             .unwrap()
     };

@@ -42,6 +42,10 @@ pub struct World {
 }
 
 impl World {
+    pub fn database(&self) -> crate::store::Database {
+        crate::store::Database::new(self.pool.clone(), Default::default())
+    }
+
     pub async fn new() -> Self {
         Self::with_partitions(1).await
     }

@@ -1,15 +1,16 @@
 //! What an audit reads: the tables in the order of their sagas' ids, and how far sending is.
 
 use futures_util::stream::BoxStream;
-use sqlx::{AssertSqlSafe, PgConnection, Row, postgres::PgRow, query_scalar, types::Json};
+use sqlx::{Row, postgres::PgRow, query_scalar, types::Json};
 
 use super::{
     all,
     sagas::{OUTBOX_FRONT, STATUS},
 };
+use crate::store::Db;
 use crate::{
     admin_types::{Duty, Sending},
-    decide::Micros,
+    transition::Micros,
 };
 
 /// More sagas than this with events set aside are not named.
@@ -25,19 +26,19 @@ pub(crate) struct Range<'a> {
 
 /// The next heads: id, status, and end or else start.
 pub(crate) async fn heads(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     after: &str,
     ids: Option<&[String]>,
     most: usize,
 ) -> sqlx::Result<Vec<(String, String, Micros)>> {
     let sql = format!(
-        "SELECT h.id, {STATUS}, saga.micros(coalesce(h.ended_at, h.started_at)) FROM saga.heads h
+        "SELECT h.id, {STATUS}, saga.to_micros(coalesce(h.ended_at, h.started_at)) FROM saga.heads h
          WHERE h.id > $1 AND ($2 IS NULL OR h.id = ANY ($2)) ORDER BY h.id LIMIT {most}"
     );
-    sqlx::query_as(AssertSqlSafe(sql))
+    sqlx::query_as(db.sql(sql))
         .bind(after)
         .bind(ids)
-        .fetch_all(db)
+        .fetch_all(&mut *db.connection)
         .await
 }
 
@@ -74,20 +75,23 @@ impl<'a> EntryRow<'a> {
 
 /// The next `most` [`EntryRow`]s. Those of the saga `range.after` count from after `seq`.
 pub(crate) fn entries<'a>(
-    db: &'a mut PgConnection,
+    db: &'a mut Db<'_>,
     range: Range<'a>,
     seq: i32,
     most: usize,
 ) -> BoxStream<'a, sqlx::Result<PgRow>> {
     let sql = "
-        SELECT saga, seq, saga.micros(at), outcome::text, handler, key, source, event_id, event_type, emitted
+        SELECT saga, seq, saga.to_micros(at), outcome::text, handler, key, source, event_id, event_type, emitted
         FROM saga.journal WHERE (saga, seq) > ($1, $2) AND saga <= $3 AND ($4 IS NULL OR saga = ANY ($4))
         ORDER BY saga, seq LIMIT $5";
-    let query = sqlx::query(sql)
+    let query = sqlx::query(db.sql(sql))
         .bind(range.after)
         .bind(seq)
         .bind(range.last);
-    query.bind(range.ids).bind(most as i64).fetch(db)
+    query
+        .bind(range.ids)
+        .bind(most as i64)
+        .fetch(&mut *db.connection)
 }
 
 #[derive(sqlx::FromRow)]
@@ -103,7 +107,7 @@ pub(crate) struct PendingRow {
 }
 
 pub(crate) async fn pending(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     absent: &[String],
     range: Range<'_>,
 ) -> sqlx::Result<Vec<PendingRow>> {
@@ -112,55 +116,63 @@ pub(crate) async fn pending(
             l.line = 'front' AND l.state <> 'dead' AND NOT l.stuck AS working
         FROM saga.letters($1) l JOIN saga.pending p USING (saga, line, id)
         WHERE l.saga > $2 AND l.saga <= $3 AND p.saga > $2 AND p.saga <= $3 AND ($4 IS NULL OR l.saga = ANY ($4))";
-    let query = sqlx::query_as(sql)
+    let query = sqlx::query_as(db.sql(sql))
         .bind(absent)
         .bind(range.after)
         .bind(range.last);
-    query.bind(range.ids).fetch_all(db).await
+    query.bind(range.ids).fetch_all(&mut *db.connection).await
 }
 
-pub(crate) async fn now(db: &mut PgConnection) -> sqlx::Result<Micros> {
-    query_scalar("SELECT saga.micros(saga.now())")
-        .fetch_one(db)
+pub(crate) async fn now(db: &mut Db<'_>) -> sqlx::Result<Micros> {
+    query_scalar(db.sql("SELECT saga.to_micros(saga.now())"))
+        .fetch_one(&mut *db.connection)
         .await
 }
 
-pub(crate) async fn duties(db: &mut PgConnection) -> sqlx::Result<Vec<Duty>> {
+pub(crate) async fn duties(db: &mut Db<'_>) -> sqlx::Result<Vec<Duty>> {
     let sql = "
         SELECT json_build_object('handler', d.handler, 'label', h.manifest->'label', 'topic', d.topic, 'name', d.name,
-            'since', saga.micros(d.since))
+            'since', saga.to_micros(d.since))
         FROM saga.duties d JOIN saga.handlers h ON h.id = d.handler ORDER BY d.handler, d.topic, d.name";
-    all(db, query_scalar(sql)).await
+    all(query_scalar(db.sql(sql)), db).await
 }
 
 /// From when each topic is read, by its name in Kafka.
-pub(crate) async fn topics(db: &mut PgConnection) -> sqlx::Result<Vec<(String, Micros)>> {
-    let sql = "SELECT name, saga.micros(greatest(first_seen, start)) FROM saga.topics";
-    sqlx::query_as(sql).fetch_all(db).await
+pub(crate) async fn topics(db: &mut Db<'_>) -> sqlx::Result<Vec<(String, Micros)>> {
+    let sql = "SELECT name, saga.to_micros(greatest(first_seen, start)) FROM saga.topics";
+    sqlx::query_as(db.sql(sql))
+        .fetch_all(&mut *db.connection)
+        .await
 }
 
 /// Call it in a transaction that sees one moment: an event moves from one table to the other.
-pub(crate) async fn sending(db: &mut PgConnection) -> sqlx::Result<Sending> {
+pub(crate) async fn sending(db: &mut Db<'_>) -> sqlx::Result<Sending> {
     let sql = format!(
         "SELECT json_build_object('mark', (SELECT last_value FROM saga.outbox_order),
              'oldest', (SELECT coalesce(json_object_agg(t.topic, o.id), '{{}}') FROM {OUTBOX_FRONT}),
              'aside', (SELECT CASE WHEN count(*) <= {MOST_ASIDE} THEN coalesce(json_agg(saga), '[]') END
                  FROM (SELECT DISTINCT saga FROM saga.set_aside LIMIT {MOST_ASIDE} + 1) a))"
     );
-    let Json(sending) = query_scalar(AssertSqlSafe(sql)).fetch_one(db).await?;
+    let Json(sending) = query_scalar(db.sql(sql))
+        .fetch_one(&mut *db.connection)
+        .await?;
     Ok(sending)
 }
 
 /// The entries of a saga that emitted any of these events, in order: time, cause and events.
 pub(crate) async fn emitting(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     saga: &str,
     ids: &[&str],
 ) -> sqlx::Result<Vec<(Micros, String, String)>> {
     // An id may also match inside an event's data. The caller reads the events to be sure.
     let sql = "
-        SELECT saga.micros(j.at), j.event_id, j.emitted FROM saga.journal j
+        SELECT saga.to_micros(j.at), j.event_id, j.emitted FROM saga.journal j
         WHERE j.saga = $1 AND EXISTS (SELECT FROM unnest($2::text[]) id WHERE strpos(j.emitted, to_json(id)::text) > 0)
         ORDER BY j.seq";
-    sqlx::query_as(sql).bind(saga).bind(ids).fetch_all(db).await
+    sqlx::query_as(db.sql(sql))
+        .bind(saga)
+        .bind(ids)
+        .fetch_all(&mut *db.connection)
+        .await
 }

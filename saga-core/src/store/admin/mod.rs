@@ -8,7 +8,9 @@ pub(crate) mod sagas;
 
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
-use sqlx::{PgConnection, Postgres, postgres::PgArguments, query::QueryScalar, types::Json};
+use sqlx::{Postgres, postgres::PgArguments, query::QueryScalar, types::Json};
+
+use crate::store::Db;
 
 /// Each query is planned for its own parameters, many of which are null, and uses its index
 /// whatever the statistics say. The limit is under the one for a connection that hangs.
@@ -17,11 +19,10 @@ pub(crate) const SETTINGS: &str = "SET LOCAL statement_timeout = '8s'; SET LOCAL
     SET LOCAL max_parallel_workers_per_gather = 0;";
 
 /// Begins a transaction that sees one moment, and takes no lock.
-pub(crate) async fn begin_reading(db: &mut PgConnection) -> sqlx::Result<()> {
-    super::run(
-        db,
-        format!("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {SETTINGS}"),
-    )
+pub(crate) async fn begin_reading(db: &mut Db<'_>) -> sqlx::Result<()> {
+    db.run(format!(
+        "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {SETTINGS}"
+    ))
     .await
 }
 
@@ -31,11 +32,11 @@ const PAYLOAD_BYTES: i64 = 4_000_000;
 type Query<'q, T> = QueryScalar<'q, Postgres, T, PgArguments>;
 
 async fn all<T: DeserializeOwned + Send + Unpin + 'static>(
-    db: &mut PgConnection,
     query: Query<'_, Json<T>>,
+    db: &mut Db<'_>,
 ) -> sqlx::Result<Vec<T>> {
     Ok(query
-        .fetch_all(db)
+        .fetch_all(&mut *db.connection)
         .await?
         .into_iter()
         .map(|Json(row)| row)

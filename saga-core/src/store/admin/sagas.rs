@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use sqlx::{AssertSqlSafe, PgConnection, query_scalar, types::Json};
+use sqlx::{query_scalar, types::Json};
 
 use super::{PAYLOAD_BYTES, TROUBLED, all, micros};
 use crate::admin_types::{Cursor, Entry, ListQuery, MAX_COUNT, MAX_ROWS, Status, Summary};
+use crate::store::Db;
 
 /// A head's status, as [`Status`] names it.
 pub(super) const STATUS: &str =
@@ -21,7 +22,7 @@ fn stuck() -> String {
 }
 
 pub(crate) async fn summaries(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     absent: &[String],
     ids: &[String],
 ) -> sqlx::Result<Vec<Summary>> {
@@ -30,12 +31,12 @@ pub(crate) async fn summaries(
              'ended', h.ended_at, 'stuck', t.stuck, 'undoing', t.undoing)
          FROM saga.heads h, saga.trouble(h.id, $1) t WHERE h.id = ANY ($2)"
     );
-    all(db, query_scalar(AssertSqlSafe(sql)).bind(absent).bind(ids)).await
+    all(query_scalar(db.sql(sql)).bind(absent).bind(ids), db).await
 }
 
 /// The ids of the first `most` sagas for `query`, with perhaps some more, in no order.
 pub(crate) async fn candidates(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     absent: &[String],
     query: &ListQuery,
     most: usize,
@@ -46,14 +47,14 @@ pub(crate) async fn candidates(
             "h.id DESC",
         ),
         None => (
-            "($7 IS NULL OR (h.started_at, h.id) < (saga.instant($6), $7))",
+            "($7 IS NULL OR (h.started_at, h.id) < (saga.from_micros($6), $7))",
             "h.started_at DESC, h.id DESC",
         ),
     };
     let among = |which: &str| {
         format!(
             "(SELECT h.id FROM saga.heads h WHERE {which} AND ($3 IS NULL OR h.kind = $3) AND {before}
-                 AND ($4 IS NULL OR h.started_at >= saga.instant($4)) AND ($5 IS NULL OR h.started_at <= saga.instant($5))
+                 AND ($4 IS NULL OR h.started_at >= saga.from_micros($4)) AND ($5 IS NULL OR h.started_at <= saga.from_micros($5))
              ORDER BY {order} LIMIT {most})"
         )
     };
@@ -63,7 +64,7 @@ pub(crate) async fn candidates(
         // A short prefix has many sagas, so a rare status is found sooner from its own index.
         Some(_) => format!(
             "(WITH few AS MATERIALIZED (
-                 SELECT f.id FROM saga.shelves() s, LATERAL (
+                 SELECT f.id FROM saga.statuses_and_kinds() s, LATERAL (
                      SELECT h.id FROM saga.heads h WHERE h.status <> 'purged' AND h.status = s.status AND h.kind = s.kind
                      ORDER BY h.started_at LIMIT {MAX_COUNT}
                  ) f WHERE s.status::text = ANY ($2::text[]) LIMIT {MAX_COUNT}
@@ -72,7 +73,7 @@ pub(crate) async fn candidates(
             among(&format!("(SELECT count(*) FROM few) = {MAX_COUNT} AND {wanted}")),
         ),
         None => format!(
-            "SELECT id FROM saga.newest({most}, $2, $3, saga.instant($4), saga.instant(least($5, $6)),
+            "SELECT id FROM saga.newest({most}, $2, $3, saga.from_micros($4), saga.from_micros(least($5, $6)),
                  CASE WHEN $6 = least($5, $6) THEN $7 END)"
         ),
     };
@@ -92,7 +93,7 @@ pub(crate) async fn candidates(
         .map(|status| status.as_str())
         .collect();
     let after = query.after.as_ref();
-    query_scalar(AssertSqlSafe(sql))
+    query_scalar(db.sql(sql))
         .bind(absent)
         .bind(statuses)
         .bind(&query.kind)
@@ -101,13 +102,13 @@ pub(crate) async fn candidates(
         .bind(after.map(|Cursor(started, _)| started))
         .bind(after.map(|Cursor(_, id)| id))
         .bind(&query.prefix)
-        .fetch_all(db)
+        .fetch_all(&mut *db.connection)
         .await
 }
 
 /// How many sagas have each status, up to [`MAX_COUNT`].
 pub(crate) async fn counts(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     absent: &[String],
 ) -> sqlx::Result<BTreeMap<Status, u64>> {
     let sql = format!(
@@ -116,23 +117,25 @@ pub(crate) async fn counts(
                  SELECT FROM saga.heads h WHERE h.status <> 'purged' AND h.status = s.status AND h.kind = s.kind
                  ORDER BY h.started_at LIMIT {MAX_COUNT}
              ) f
-         )), {MAX_COUNT})) FROM saga.shelves() s GROUP BY s.status
+         )), {MAX_COUNT})) FROM saga.statuses_and_kinds() s GROUP BY s.status
          UNION ALL
          SELECT json_build_array('stuck', count(*)) FROM (SELECT DISTINCT * FROM ({}) a LIMIT {MAX_COUNT}) f",
         stuck()
     );
-    let counts: Vec<(Status, u64)> = all(db, query_scalar(AssertSqlSafe(sql)).bind(absent)).await?;
+    let counts: Vec<(Status, u64)> = all(query_scalar(db.sql(sql)).bind(absent), db).await?;
     Ok(counts.into_iter().collect())
 }
 
-pub(crate) async fn kinds(db: &mut PgConnection) -> sqlx::Result<Vec<String>> {
-    let sql = "SELECT DISTINCT kind FROM saga.shelves() WHERE kind <> '' ORDER BY kind";
-    query_scalar(sql).fetch_all(db).await
+pub(crate) async fn kinds(db: &mut Db<'_>) -> sqlx::Result<Vec<String>> {
+    let sql = "SELECT DISTINCT kind FROM saga.statuses_and_kinds() WHERE kind <> '' ORDER BY kind";
+    query_scalar(db.sql(sql))
+        .fetch_all(&mut *db.connection)
+        .await
 }
 
 /// A page of a saga's journal, and whether there is more.
 pub(crate) async fn entries(
-    db: &mut PgConnection,
+    db: &mut Db<'_>,
     saga: &str,
     after: i64,
 ) -> sqlx::Result<(Vec<Entry>, bool)> {
@@ -149,8 +152,8 @@ pub(crate) async fn entries(
              ) f WINDOW w AS (ORDER BY seq)
          ) j ORDER BY j.seq"
     );
-    let query = query_scalar(AssertSqlSafe(sql)).bind(saga).bind(after);
-    let rows: Vec<Option<Json<Entry>>> = query.fetch_all(db).await?;
+    let query = query_scalar(db.sql(sql)).bind(saga).bind(after);
+    let rows: Vec<Option<Json<Entry>>> = query.fetch_all(&mut *db.connection).await?;
     let more = rows.iter().any(Option::is_none);
     Ok((
         rows.into_iter()
@@ -162,12 +165,12 @@ pub(crate) async fn entries(
 }
 
 /// For each topic that refuses an event of `saga`, Kafka's reason.
-pub(crate) async fn refused(
-    db: &mut PgConnection,
-    saga: &str,
-) -> sqlx::Result<BTreeMap<String, String>> {
+pub(crate) async fn refused(db: &mut Db<'_>, saga: &str) -> sqlx::Result<BTreeMap<String, String>> {
     let sql = "SELECT topic, error FROM saga.set_aside WHERE saga = $1 AND error IS NOT NULL";
-    let rows: Vec<(String, String)> = sqlx::query_as(sql).bind(saga).fetch_all(db).await?;
+    let rows: Vec<(String, String)> = sqlx::query_as(db.sql(sql))
+        .bind(saga)
+        .fetch_all(&mut *db.connection)
+        .await?;
     Ok(rows.into_iter().collect())
 }
 
@@ -176,52 +179,18 @@ pub(super) const OUTBOX_FRONT: &str = "saga.outbox_topics() t (topic), LATERAL (
     SELECT f.id, f.at FROM saga.outbox f WHERE f.topic = t.topic ORDER BY f.id LIMIT 1) o";
 
 /// The topics whose oldest event has waited unusually long, and since when.
-pub(crate) async fn unsent(db: &mut PgConnection) -> sqlx::Result<BTreeMap<String, Timestamp>> {
+pub(crate) async fn unsent(db: &mut Db<'_>) -> sqlx::Result<BTreeMap<String, Timestamp>> {
     let sql = format!(
         "SELECT json_build_array(t.topic, o.at) FROM {OUTBOX_FRONT} WHERE o.at < saga.now() - interval '5 s'"
     );
-    let rows: Vec<(String, Timestamp)> = all(db, query_scalar(AssertSqlSafe(sql))).await?;
+    let rows: Vec<(String, Timestamp)> = all(query_scalar(db.sql(sql)), db).await?;
     Ok(rows.into_iter().collect())
 }
 
 /// Erases a saga that has ended and has nothing pending. Says whether it did.
-pub(crate) async fn erase(db: &mut PgConnection, saga: &str) -> sqlx::Result<bool> {
-    query_scalar("SELECT saga.erase(ARRAY[$1]) = 1")
+pub(crate) async fn erase(db: &mut Db<'_>, saga: &str) -> sqlx::Result<bool> {
+    query_scalar(db.sql("SELECT saga.erase(ARRAY[$1]) = 1"))
         .bind(saga)
-        .fetch_one(db)
-        .await
-}
-
-/// What a handler was given and what it emitted, in one run.
-#[derive(sqlx::FromRow)]
-pub(crate) struct Precedent {
-    /// Its event's data.
-    pub trigger: Option<String>,
-    pub emitted: String,
-    /// For a compensation, its step's event's data, and what that step emitted.
-    pub input: Option<String>,
-    pub done: Option<String>,
-}
-
-/// Some successful runs of `handler` in the newest sagas of each status.
-pub(crate) async fn precedents(
-    db: &mut PgConnection,
-    handler: &str,
-    step: Option<&str>,
-) -> sqlx::Result<Vec<Precedent>> {
-    let sql = "
-        SELECT u.data AS trigger, u.emitted, s.data AS input, s.emitted AS done
-        FROM unnest('{compensated,compensating,completed,running}'::text[]) status, saga.newest(500, ARRAY[status]) h,
-        LATERAL (
-            SELECT * FROM saga.journal j
-            WHERE j.saga = h.id AND j.handler = $1 AND j.outcome = 'done' AND j.emitted IS NOT NULL LIMIT 1
-        ) u LEFT JOIN LATERAL (
-            SELECT * FROM saga.journal j WHERE j.saga = u.saga AND j.handler = $2 AND j.key = u.key
-                AND j.outcome IN ('done', 'called', 'gave_up') ORDER BY j.seq DESC LIMIT 1
-        ) s ON true LIMIT 20";
-    sqlx::query_as(sql)
-        .bind(handler)
-        .bind(step)
-        .fetch_all(db)
+        .fetch_one(&mut *db.connection)
         .await
 }

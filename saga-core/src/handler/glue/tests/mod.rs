@@ -45,7 +45,7 @@ fn garbled() -> Envelope {
 fn call(event: Envelope, earlier: &[Envelope]) -> Call {
     Call {
         event: Arc::new(event),
-        inputs: earlier.iter().cloned().map(Arc::new).collect(),
+        inputs: Arc::new(earlier.iter().cloned().map(Arc::new).collect()),
         done: None,
         handler: "book".into(),
         undoes: None,
