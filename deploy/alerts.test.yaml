@@ -11,8 +11,20 @@ tests:
         exp_alerts:
           - exp_labels: { job: s, severity: critical }
             exp_annotations:
-              summary: "s cannot reach its database"
+              summary: "s cannot write to its database"
               runbook: docs/operations.md#the-database-is-away
+  - interval: 1m
+    input_series:
+      - { series: 'saga_locked_oldest_seconds{job="s",handler="h"}', values: 0x20 60+60x20 }
+    alert_rule_test:
+      - { alertname: SagaEventsLocked, eval_time: 19m }
+      - alertname: SagaEventsLocked
+        eval_time: 39m
+        exp_alerts:
+          - exp_labels: { job: s, handler: h, severity: warning }
+            exp_annotations:
+              summary: "events for h in s wait for a lock"
+              runbook: docs/operations.md#events-wait-for-a-lock
   - interval: 1m
     input_series:
       - { series: 'saga_outbox_oldest_seconds{job="s",topic="t"}', values: 0x20 60+60x20 }

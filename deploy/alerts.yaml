@@ -9,8 +9,17 @@ groups:
         labels:
           severity: critical
         annotations:
-          summary: "{{ $labels.job }} cannot reach its database"
+          summary: "{{ $labels.job }} cannot write to its database"
           runbook: docs/operations.md#the-database-is-away
+      - alert: SagaEventsLocked
+        expr: >-
+          max by (job, handler) (saga_locked_oldest_seconds) > 60
+        for: 1m
+        labels:
+          severity: warning
+        annotations:
+          summary: "events for {{ $labels.handler }} in {{ $labels.job }} wait for a lock"
+          runbook: docs/operations.md#events-wait-for-a-lock
       - alert: SagaOutboxStuck
         expr: >-
           max by (job, topic) (saga_outbox_oldest_seconds) > 60
