@@ -56,6 +56,15 @@ CREATE TABLE saga.functions (
 -- An instance adds a row here and deletes it again, to find out whether a commit can succeed.
 CREATE TABLE saga.heartbeats (pid integer PRIMARY KEY);
 
+-- No row of the outbox has an id below `id`, or ever will. See saga.raise_outbox_floor.
+CREATE TABLE saga.outbox_floor (
+    one boolean PRIMARY KEY DEFAULT true CONSTRAINT one_outbox_floor CHECK (one),
+    id bigint NOT NULL DEFAULT 0,
+    -- The last id that had been taken at some moment, and the transactions that were writing then.
+    candidate bigint NOT NULL DEFAULT 0,
+    writers text[] NOT NULL DEFAULT '{}'
+);
+
 -- Each handler's due rows are taken from these queues separately, so none waits for another.
 CREATE TYPE saga.queue AS ENUM (
     'main',

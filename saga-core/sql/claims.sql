@@ -8,8 +8,9 @@ RETURNS timestamptz LANGUAGE sql STABLE AS $$
     SELECT p.due FROM saga.pending p WHERE p.handler = of_handler AND p.queue = of_queue AND p.due <= until ORDER BY p.due LIMIT 1
 $$;
 
--- All that an idle instance asks. `due` has a time or null for each queue of each handler.
-CREATE OR REPLACE FUNCTION saga.poll(handlers text[], ahead_micros bigint)
+-- All that an idle instance asks. `due` has a time or null for each queue of each handler. Rows that
+-- were due before their queue's time in `since` are passed over. If that is empty, none is.
+CREATE OR REPLACE FUNCTION saga.poll(handlers text[], since bigint[], ahead_micros bigint)
 RETURNS TABLE (now bigint, version bigint, writable boolean, due bigint[], topics text[], blocked boolean)
 LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
@@ -21,8 +22,12 @@ BEGIN
         ARRAY(
             SELECT (
                 SELECT saga.to_micros(p.due) FROM saga.pending p
-                WHERE p.handler = w.handler AND p.queue = w.queue AND p.due <= until ORDER BY p.due LIMIT 1
-            ) FROM (SELECT h, unnest('{main,retry,suspect}'::saga.queue[]) FROM unnest(handlers) h) w (handler, queue)
+                WHERE p.handler = w.handler AND p.queue = w.queue
+                    AND p.due BETWEEN coalesce(saga.from_micros(since[w.n]), '-infinity') AND until ORDER BY p.due LIMIT 1
+            ) FROM (
+                SELECT h.id, q.name, 3 * (h.n - 1) + q.n FROM unnest(handlers) WITH ORDINALITY h (id, n),
+                    unnest('{main,retry,suspect}'::saga.queue[]) WITH ORDINALITY q (name, n)
+            ) w (handler, queue, n) ORDER BY w.n
         ),
         ARRAY(SELECT saga.outbox_topics()),
         (SELECT p.blocker FROM saga.pending p WHERE p.blocker IS NOT NULL ORDER BY p.blocker LIMIT 1) IS NOT NULL
@@ -47,20 +52,23 @@ BEGIN
     SELECT (c.row).* FROM claimed c ORDER BY c.n;
 END $$;
 
--- Claims up to `rooms` due rows from each queue, oldest first, and about 4 MB at most from each.
-CREATE OR REPLACE FUNCTION saga.claim_due(handlers text[], queues text[], rooms bigint[], except_sagas text[], claim_micros bigint)
-RETURNS SETOF saga.pending LANGUAGE plpgsql SET enable_seqscan = off AS $$
+-- Claims up to `rooms` due rows from each queue, oldest first from its time in `since`, and about 4 MB
+-- at most from each.
+CREATE OR REPLACE FUNCTION saga.claim_due(
+    handlers text[], queues text[], rooms bigint[], since bigint[], except_sagas text[], claim_micros bigint
+) RETURNS SETOF saga.pending LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     now timestamptz := saga.now();
     ctids tid[];
 BEGIN
     ctids := ARRAY(
-        SELECT d.ctid FROM (SELECT unnest(handlers), unnest(queues)::saga.queue, unnest(rooms)) w (handler, queue, room),
+        SELECT d.ctid FROM (SELECT unnest(handlers), unnest(queues)::saga.queue, unnest(rooms), unnest(since)) w (handler, queue, room, first),
         LATERAL (
             SELECT seen.*, sum(size) OVER (ORDER BY due ROWS UNBOUNDED PRECEDING) - size AS before
             FROM (
                 SELECT f.ctid, f.due, f.saga, f.id, coalesce(octet_length(f.data), 0) AS size FROM saga.pending f
-                WHERE f.handler = w.handler AND f.queue = w.queue AND f.due <= now AND f.saga <> ALL (except_sagas)
+                WHERE f.handler = w.handler AND f.queue = w.queue AND f.saga <> ALL (except_sagas)
+                    AND f.due BETWEEN coalesce(saga.from_micros(w.first), '-infinity') AND now
                 ORDER BY f.due LIMIT w.room FOR UPDATE SKIP LOCKED
             ) seen
         ) d WHERE d.before < 4000000 ORDER BY d.due, d.saga, d.id

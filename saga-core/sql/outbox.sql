@@ -1,24 +1,67 @@
+CREATE OR REPLACE FUNCTION saga.least_outbox_id() RETURNS bigint LANGUAGE plpgsql STABLE SET enable_seqscan = off AS $$
+BEGIN
+    RETURN coalesce((SELECT f.id FROM saga.outbox_floor f WHERE f.one), 0);
+END $$;
+
 -- The topics that have something to send.
 CREATE OR REPLACE FUNCTION saga.outbox_topics() RETURNS SETOF text LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     last text := '';
+    floor bigint := saga.least_outbox_id();
 BEGIN
     LOOP
         last := least(
-            (SELECT o.topic FROM saga.outbox o WHERE o.topic > last ORDER BY o.topic LIMIT 1),
+            (SELECT o.topic FROM saga.outbox o WHERE o.topic > last AND o.id >= floor ORDER BY o.topic LIMIT 1),
             (SELECT a.topic FROM saga.set_aside a WHERE a.topic > last ORDER BY a.topic LIMIT 1));
         EXIT WHEN last IS NULL;
         RETURN NEXT last;
     END LOOP;
 END $$;
 
--- Takes the topic's lock and reads its oldest rows: about 2 MB at most. There is no cursor,
--- because ids commit out of order. Parts: b, another relay has the lock; a, some rows are set
+-- While any transaction on the server stays open, vacuum cannot remove the rows that have been sent, and
+-- each read would walk past them all. So reads start at a floor. Ids commit out of order, so the floor
+-- passes an id only once every transaction that could have taken it has ended. Needs READ COMMITTED.
+CREATE OR REPLACE FUNCTION saga.raise_outbox_floor() RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    floor saga.outbox_floor;
+    last_id bigint;
+    writing text[];
+BEGIN
+    SELECT last_value INTO last_id FROM saga.outbox_order;
+    IF last_id - saga.least_outbox_id() BETWEEN 0 AND 500 THEN
+        RETURN;
+    END IF;
+    SET LOCAL synchronous_commit = off;
+    INSERT INTO saga.outbox_floor DEFAULT VALUES ON CONFLICT DO NOTHING;
+    SELECT * INTO floor FROM saga.outbox_floor f WHERE f.one FOR UPDATE;
+    -- In this order: a transaction locks the table before it takes an id, and until its rows are visible.
+    SELECT last_value INTO last_id FROM saga.outbox_order;
+    writing := ARRAY(
+        SELECT CASE WHEN l.pid IS NULL THEN 'prepared' ELSE l.virtualtransaction END FROM pg_locks l
+        WHERE l.relation = 'saga.outbox'::regclass AND l.mode = 'RowExclusiveLock'
+            AND l.database = (SELECT d.oid FROM pg_database d WHERE d.datname = current_database()));
+    IF last_id < floor.candidate THEN
+        -- The sequence was set back, as after a move by logical replication.
+        floor.id := 0;
+    ELSIF writing && (floor.writers || text 'prepared') THEN
+        RETURN;
+    ELSE
+        floor.id := least(floor.candidate, (
+            SELECT min(first.id) FROM saga.outbox_topics() t (topic), LATERAL (
+                SELECT o.id FROM saga.outbox o WHERE o.topic = t.topic AND o.id >= floor.id ORDER BY o.id LIMIT 1
+            ) first));
+    END IF;
+    UPDATE saga.outbox_floor f SET id = floor.id, candidate = last_id, writers = writing WHERE f.one;
+END $$;
+
+-- Takes the topic's lock and reads its oldest rows: about 2 MB at most.
+-- Parts: b, another relay has the lock; a, some rows are set
 -- aside; r, one of those that is due; o, a row of the outbox.
 CREATE OR REPLACE FUNCTION saga.lock_and_read_outbox(of_topic text, most integer)
 RETURNS TABLE (part text, id bigint, at bigint, events text) LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
     bytes bigint := 0;
+    floor bigint := saga.least_outbox_id();
     now timestamptz;
 BEGIN
     -- Rows that cannot be deleted would be sent again in every round.
@@ -50,7 +93,7 @@ BEGIN
 
     FOR part, id, at, events IN
         SELECT 'o', o.id, saga.to_micros(o.at), o.events FROM saga.outbox o
-        WHERE o.topic = of_topic ORDER BY o.id LIMIT most
+        WHERE o.topic = of_topic AND o.id >= floor ORDER BY o.id LIMIT most
     LOOP
         RETURN NEXT;
         bytes := bytes + octet_length(events);

@@ -50,6 +50,8 @@ const PACE: Duration = Duration::from_millis(25);
 /// The wait after a round that got nowhere.
 const RETRY: Duration = Duration::from_millis(500);
 
+const RAISE_FLOOR_EVERY: Duration = Duration::from_secs(2);
+
 pub(crate) struct Relay {
     service: Arc<str>,
     database: Database,
@@ -106,6 +108,7 @@ impl Relay {
 
     pub async fn run(self: Arc<Self>, signals: Arc<Signals>) {
         let mut tasks = JoinSet::new();
+        tasks.spawn(self.clone().keep_raising_floor());
         loop {
             for (topic, max_delay) in signals.take_topics() {
                 let mut known = self.topics.lock();
@@ -210,6 +213,24 @@ impl Relay {
         connection.raw().shrink_buffers();
         *kept = Some(connection);
         Ok(round)
+    }
+
+    async fn keep_raising_floor(self: Arc<Self>) {
+        loop {
+            sleep(RAISE_FLOOR_EVERY).await;
+            if let Err(error) = self.raise_floor().await
+                && !crate::store::is_outage(&error)
+            {
+                tracing::error!(%error, "cannot raise the floor of the outbox");
+            }
+        }
+    }
+
+    async fn raise_floor(&self) -> sqlx::Result<()> {
+        let mut connection = self.database.connection().await?;
+        in_time(unsent::raise_floor(&mut connection.db())).await?;
+        connection.release();
+        Ok(())
     }
 
     async fn waiting_topics(&self) -> sqlx::Result<Vec<String>> {

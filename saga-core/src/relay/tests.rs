@@ -130,6 +130,39 @@ async fn a_row_that_commits_after_a_later_one_is_published() {
 }
 
 #[tokio::test]
+async fn the_floor_never_passes_a_row_that_is_uncommitted_or_unsent() {
+    let (database, broker, relay) = setup().await;
+    let floor = async || {
+        for _ in 0..3 {
+            relay.raise_floor().await.unwrap();
+        }
+        let floor = database.sql("SELECT saga.least_outbox_id()").await;
+        floor[0].parse::<i64>().unwrap()
+    };
+    // A transaction that writes no event does not hold it back.
+    let mut idle = database.pool.begin().await.unwrap();
+    let take_id = sqlx::raw_sql("SELECT pg_current_xact_id()");
+    take_id.execute(&mut *idle).await.unwrap();
+    let mut slow = database.pool.begin().await.unwrap();
+    let early = sqlx::raw_sql(sqlx::AssertSqlSafe(insert("t", "a", 1, 1)));
+    early.execute(&mut *slow).await.unwrap();
+    database
+        .sql("SELECT setval('saga.outbox_order', 5000)")
+        .await;
+    assert_eq!(floor().await, 0);
+    slow.commit().await.unwrap();
+    assert_eq!(floor().await, 1);
+    assert!(relay.step().await.unwrap());
+    assert_eq!(floor().await, 5000);
+
+    database.sql("SELECT setval('saga.outbox_order', 1)").await;
+    database.sql(&insert("t", "a", 2, 2)).await;
+    assert_eq!(floor().await, 0);
+    assert!(relay.step().await.unwrap());
+    assert_eq!(broker.of("a"), ["a1", "a2"]);
+}
+
+#[tokio::test]
 async fn a_row_that_commits_during_a_round_is_not_deleted_with_it() {
     let (database, broker, relay) = setup().await;
     let mut slow = database.pool.begin().await.unwrap();

@@ -69,29 +69,32 @@ pub(crate) struct Poll {
     pub blocked: bool,
 }
 
+/// `since` has a time for each of the answer's `due`, before which it does not look. It may be empty.
 pub(crate) async fn poll(
     db: &mut Db<'_>,
     handlers: &[&str],
+    since: &[Option<Micros>],
     ahead: Duration,
 ) -> sqlx::Result<Poll> {
-    let query = sqlx::query_as(db.sql("SELECT * FROM saga.poll($1, $2)"));
-    let query = query.bind(handlers).bind(micros(ahead));
+    let query = sqlx::query_as(db.sql("SELECT * FROM saga.poll($1, $2, $3)"));
+    let query = query.bind(handlers).bind(since).bind(micros(ahead));
     query.fetch_one(&mut *db.connection).await
 }
 
-/// Claims up to so many due rows from each of these handlers' queues.
+/// Claims up to so many due rows from each of these handlers' queues, from a time on.
 pub(crate) async fn claim_due(
     db: &mut Db<'_>,
-    rooms: &[(&str, Queue, usize)],
+    rooms: &[(&str, Queue, usize, Option<Micros>)],
     except_sagas: &[String],
 ) -> sqlx::Result<Vec<ClaimedRow>> {
-    let rooms =
-        (rooms.iter()).map(|(handler, queue, room)| (*handler, queue.as_str(), *room as i64));
-    let (handlers, queues, rooms): (Vec<_>, Vec<_>, Vec<_>) = rooms.collect();
-    let sql = format!("SELECT {CLAIMED} FROM saga.claim_due($1, $2, $3, $4, $5) p");
+    let rooms = (rooms.iter())
+        .map(|(handler, queue, room, since)| (*handler, queue.as_str(), *room as i64, *since));
+    let (handlers, queues, rooms, since): (Vec<_>, Vec<_>, Vec<_>, Vec<_>) = rooms.collect();
+    let sql = format!("SELECT {CLAIMED} FROM saga.claim_due($1, $2, $3, $4, $5, $6) p");
     let query = sqlx::query_as(db.sql(sql)).bind(handlers).bind(queues);
     let query = query
         .bind(rooms)
+        .bind(since)
         .bind(except_sagas)
         .bind(micros(CLAIM_TIME));
     query.fetch_all(&mut *db.connection).await

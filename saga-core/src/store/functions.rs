@@ -61,7 +61,7 @@ mod tests {
         let digest = crate::ids::derive(FILES).to_string();
         assert_eq!(
             (VERSION, &digest[..8]),
-            (1, "8280179e"),
+            (1, "4a45fb11"),
             "the files have changed: raise VERSION, unless it is unreleased, and put the new digest here"
         );
     }

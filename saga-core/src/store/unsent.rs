@@ -16,6 +16,12 @@ pub(crate) async fn topics(db: &mut Db<'_>) -> sqlx::Result<Vec<String>> {
         .await
 }
 
+/// Lets later reads of the outbox start past the rows that have been sent.
+pub(crate) async fn raise_floor(db: &mut Db<'_>) -> sqlx::Result<()> {
+    db.run(format!("{BEGIN}; SELECT saga.raise_outbox_floor(); COMMIT"))
+        .await
+}
+
 /// A row of either table.
 pub(crate) struct UnsentRow<'a> {
     pub id: i64,

@@ -182,7 +182,7 @@ impl Node {
 
     /// Takes the rows that are due. Returns whether there were any.
     pub async fn schedule(&mut self, now: Micros) -> Result<bool> {
-        let step = scheduler::step(&self.engine, false).await?;
+        let step = scheduler::step(&self.engine, &mut Default::default(), false).await?;
         // Their handler backs off, or has no room until one of its jobs ends.
         self.agenda.row = step.next.map(|delay| now + micros(delay));
         Ok(step.claimed > 0)

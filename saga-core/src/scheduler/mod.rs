@@ -1,10 +1,13 @@
 //! Claims pending rows as they come due, and submits them. Its poll also looks at the outbox, so
 //! that an idle service asks the database one question.
 
+mod bookmarks;
+
 use std::{sync::Arc, time::Duration};
 
 use tokio::time::{Instant, sleep, sleep_until};
 
+pub(crate) use self::bookmarks::Bookmarks;
 use crate::{
     delivery::{CLAIM_TIME, Delivery, Queue},
     dispatcher::Dispatcher,
@@ -45,13 +48,14 @@ impl Polled {
 
 pub(crate) async fn run(engine: Arc<Engine>) {
     let _release = ReleaseControl(&engine);
-    let mut unblock_at = None;
+    let (mut unblock_at, mut bookmarks) = (None, Bookmarks::default());
     loop {
         let started = Instant::now();
         engine.signals.take_due();
         let is_idle = engine.dispatcher.lock().is_empty();
         engine.control.keep(!is_idle);
-        let step = match step(&engine, unblock_at.take_if(|at| *at <= started).is_some()).await {
+        let unblock = unblock_at.take_if(|at| *at <= started).is_some();
+        let step = match step(&engine, &mut bookmarks, unblock).await {
             Ok(step) => step,
             Err(error) => {
                 report(&engine, error).await;
@@ -117,7 +121,11 @@ async fn wait(engine: &Engine, step: &Polled, unblock_at: Option<Instant>) {
 
 /// Claims and submits what is due, as far as there is room. With `unblock`, that includes rows that
 /// waited for a transaction which has ended.
-pub(crate) async fn step(engine: &Engine, unblock: bool) -> sqlx::Result<Polled> {
+pub(crate) async fn step(
+    engine: &Engine,
+    bookmarks: &mut Bookmarks,
+    unblock: bool,
+) -> sqlx::Result<Polled> {
     let mut control = engine.control.turn().await?;
     let db = &mut control.db();
     in_time(keep_claims(engine, db)).await?;
@@ -131,7 +139,8 @@ pub(crate) async fn step(engine: &Engine, unblock: bool) -> sqlx::Result<Polled>
         .map(|own| &*own.id)
         .collect();
     let asked = Instant::now();
-    let poll = in_time(claims::poll(db, &handlers, POLL)).await?;
+    let poll = in_time(claims::poll(db, &handlers, bookmarks.since(asked), POLL)).await?;
+    bookmarks.update(&poll.due, poll.now, asked, Instant::now());
     if !poll.writable {
         return Err(sqlx::Error::Protocol(
             "the database is read-only".to_owned(),
@@ -155,7 +164,7 @@ pub(crate) async fn step(engine: &Engine, unblock: bool) -> sqlx::Result<Polled>
             let breaker = engine.breakers[n].lock();
             (breaker.next_probe(), breaker.probes_newest())
         };
-        for (&queue, due) in Queue::ALL.iter().zip(dues) {
+        for (place, (&queue, due)) in (n * dues.len()..).zip(Queue::ALL.iter().zip(dues)) {
             let Some(due) = due.filter(|_| !routes.is_paused(handler)) else {
                 continue;
             };
@@ -172,7 +181,7 @@ pub(crate) async fn step(engine: &Engine, unblock: bool) -> sqlx::Result<Polled>
             } else if room == 0 {
                 step.full.push((n, queue));
             } else {
-                rooms.push((handler, queue, room));
+                rooms.push((handler, queue, room, bookmarks.of(place)));
             }
         }
     }
