@@ -19,8 +19,8 @@ use crate::{
 pub(super) const PERIOD: Duration = Duration::from_millis(500);
 const BACKLOG_PERIODS: usize = 4;
 
-/// However slow their handler is, this many commands may wait for it.
-const FEW_COMMANDS: usize = 256;
+/// However slow their handler is, this many commands may wait for it, so that a burst is not refused.
+const FEW_COMMANDS: usize = 1_024;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Budgets {

@@ -99,7 +99,7 @@ impl Engine {
         let is_outage = self.is_outage(&fault, handler_ran, started).await;
         let (half, alone) = (blamed.len().div_ceil(2), handler_ran && blamed.len() == 1);
 
-        job.was_too_large = handler_ran && !is_outage;
+        job.was_too_large = handler_ran && !is_outage && !matches!(fault, Fault::EndedTransaction);
         let mut dispositions: Vec<_> = job.deliveries.iter().map(|_| AT_ONCE).collect();
         match fault {
             Fault::Failed(error) if alone => {

@@ -75,7 +75,7 @@ async fn commands_for_a_handler_that_is_far_behind_are_refused_and_others_are_no
     subject.concurrency = Some(1);
     subject.take(Duration::from_millis(200));
     let instance = subject.start(&world).await;
-    let commands = many("s", 400, "Work burst");
+    let commands = many("s", 1_500, "Work burst");
     let burst = join_all((commands.iter()).map(|(saga, text)| instance.command(saga, text)));
     let later = async {
         world.script.tried("work burst", 6).await;
@@ -83,7 +83,7 @@ async fn commands_for_a_handler_that_is_far_behind_are_refused_and_others_are_no
         instance.command("other", "Note").await.unwrap();
     };
     tokio::select! {
-        _ = burst => panic!("the burst takes over a minute"),
+        _ = burst => panic!("the burst takes five minutes"),
         () = later => {}
     }
 }

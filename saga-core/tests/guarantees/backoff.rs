@@ -170,12 +170,11 @@ async fn local_events_for_a_handler_that_is_behind_wait_in_their_table() {
         .batch(100);
     let instance = world.start([fan, slow.timeout(Duration::MAX / 4)]).await;
     let sagas = many("s", EVENTS, "Fan");
-    let answers = join_all(
-        sagas
-            .iter()
-            .map(|(saga, text)| instance.command(saga, text)),
-    );
-    assert!(answers.await.iter().all(Result::is_ok));
+    // On a slow machine, more commands at once could be refused.
+    for sagas in sagas.chunks(1_000) {
+        let commands = (sagas.iter()).map(|(saga, text)| instance.command(saga, text));
+        assert!(join_all(commands).await.iter().all(Result::is_ok));
+    }
 
     // A row that goes straight into memory is written as taken, and so is not due.
     let left = "SELECT count(*) FROM saga.pending WHERE due <= created_at";

@@ -119,9 +119,9 @@ fn a_slow_handlers_backlog_leaves_memory_and_its_commands_are_refused() {
     let mut command = |saga: u32, handler| {
         model.submit(Source::Command, &format!("c{saga}"), handler, Queue::Main)
     };
-    let accepted = (0..1_000).filter(|saga| command(*saga, LIMITED)).count();
-    assert!((200..300).contains(&accepted), "{accepted}");
-    assert!(command(1_000, PLAIN));
+    let accepted = (0..2_000).filter(|saga| command(*saga, LIMITED)).count();
+    assert!((1_000..1_100).contains(&accepted), "{accepted}");
+    assert!(command(2_000, PLAIN));
 }
 
 #[test]
