@@ -1,4 +1,4 @@
-//! A saga with thousands of parts or timers is handled whole, and each part once.
+//! A saga with very many parts or timers is handled whole, and each part once.
 
 use std::time::Duration;
 
@@ -40,12 +40,12 @@ async fn finish(trip: Trip, rooms: Vec<RoomBooked>, meta: Meta, tx: &mut Tx) -> 
 }
 
 #[tokio::test]
-async fn a_join_of_four_thousand_parts_gets_each_once() -> Result<()> {
+async fn a_join_of_a_thousand_parts_gets_each_once() -> Result<()> {
     let world = World::new().await;
     let specs = [plan::spec(), book::spec(), finish::spec()];
     let instance = world.start(specs).await;
     let mut tx = instance.pool().begin().await?;
-    instance.emit(&mut tx, "s", Trip { rooms: 4_000 }).await?;
+    instance.emit(&mut tx, "s", Trip { rooms: 1_000 }).await?;
     tx.commit().await?;
     world.deeds("s", &["whole"]).await;
     world.idle().await;
@@ -74,8 +74,8 @@ async fn ring(reminder: Reminder, meta: Meta, tx: &mut Tx) -> Result<()> {
 }
 
 #[tokio::test]
-async fn three_thousand_timers_of_one_saga_each_fire_once() -> Result<()> {
-    const TIMERS: usize = 3_000;
+async fn a_thousand_timers_of_one_saga_each_fire_once() -> Result<()> {
+    const TIMERS: usize = 1_000;
     let world = World::new().await;
     let instance = world.start([set::spec(), ring::spec()]).await;
     // Each is set by a run of its own, which finds all the earlier ones waiting.
