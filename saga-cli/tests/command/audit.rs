@@ -100,19 +100,15 @@ fn an_event_on_its_way_is_never_named() -> Result<()> {
     let relay = shop
         .db(Role::Order)
         .hold("select pg_advisory_lock(7361, hashtext('order.events'))")?;
-    let shelf = shop
-        .db(Role::Inventory)
-        .hold("begin; select from stock for update")?;
     let id = shop.place(&basket.order(1, "1.00"))?;
+    // Without the saga's lock, the service can neither handle its record nor store it.
+    let lock = format!("select pg_advisory_lock(saga.lock_key('{id}'))");
+    let saga = shop.db(Role::Inventory).hold(&lock)?;
     undecided("order has not sent all of its outbox")?;
     drop(relay);
-    until("the step to wait", 1, || {
-        shop.db(Role::Inventory)
-            .connections("wait_event_type = 'Lock'")
-    })?;
     sent(&shop, Role::Order)?;
     undecided("inventory is 1 record behind")?;
-    drop(shelf);
+    drop(saga);
     shop.wait_for(&id, "confirmed")?;
 
     std::thread::scope(|scope| {
