@@ -305,26 +305,21 @@ async fn unfinished_events_are_lag_and_are_not_committed() {
     let _recording = metrics::set_default_local_recorder(&recorder);
     let lag = || f64::from_bits(recorder.0.load(Ordering::Relaxed));
     let world = World::new().await;
-    let _running = world.start(None).await;
+    let (_running, released) = start_holding(&world).await;
     world.send("a", 0, 0).await;
     until("one is committed", async || {
         world.committed() == Offset::Offset(1)
     })
     .await;
 
-    let mut gate = world.pool.begin().await.unwrap();
-    sqlx::query("SELECT pg_advisory_xact_lock(1)")
-        .execute(&mut *gate)
-        .await
-        .unwrap();
-    world.send("b", 0, 0).await;
-    world.send("c", 0, 0).await;
+    world.send_raw(headers_of(&held("b")), 0, 0).await;
+    world.send_raw(headers_of(&held("c")), 0, 0).await;
     until("two are behind", async || lag() == 2.0).await;
     // Longer than the time between two commits.
     tokio::time::sleep(std::time::Duration::from_millis(1_500)).await;
     assert_eq!(world.committed(), Offset::Offset(1));
 
-    gate.commit().await.unwrap();
+    released.cancel();
     until("all are committed", async || {
         world.committed() == Offset::Offset(3)
     })
@@ -341,21 +336,30 @@ async fn hold(_: Held, State(released): State<CancellationToken>, _: &mut Tx) {
     released.cancelled().await;
 }
 
-#[tokio::test]
-async fn an_unfinished_event_holds_back_only_the_offset_of_its_own_partition() {
-    let world = World::with_partitions(2).await;
-    let held = Envelope {
+fn held(saga: &str) -> Envelope {
+    Envelope {
         name: "Held".into(),
-        ..event("held")
-    };
-    // These two wait in Kafka, so that one poll can bring both.
-    world.send_raw(headers_of(&held), 0, 0).await;
-    world.send("beside", 1, 0).await;
+        ..event(saga)
+    }
+}
+
+/// Starts a service whose `Held` events stay unfinished until the token is cancelled. A database
+/// lock would not do that: an event that waits for one moves to the `pending` table.
+async fn start_holding(world: &World) -> (crate::Running, CancellationToken) {
     let released = CancellationToken::new();
     let service = Service::new("test").handle::<note>().handle::<hold>();
     let service = service.state(world.seen.clone()).state(released.clone());
     let service = service.kafka(world.kafka.clone());
-    let _running = service.start(world.pool.clone()).await.unwrap();
+    (service.start(world.pool.clone()).await.unwrap(), released)
+}
+
+#[tokio::test]
+async fn an_unfinished_event_holds_back_only_the_offset_of_its_own_partition() {
+    let world = World::with_partitions(2).await;
+    // These two wait in Kafka, so that one poll can bring both.
+    world.send_raw(headers_of(&held("held")), 0, 0).await;
+    world.send("beside", 1, 0).await;
+    let (_running, released) = start_holding(&world).await;
     world.sees(&["beside"]).await;
     world.send("behind", 0, 0).await;
     world.sees(&["beside", "behind"]).await;

@@ -25,11 +25,7 @@ pub struct Sold {}
 pub struct Seen(pub Arc<Mutex<Vec<String>>>);
 
 #[handler]
-pub async fn note(_: Sold, meta: Meta, State(seen): State<Seen>, tx: &mut Tx) -> Result<()> {
-    // A test holds the handler up by taking this lock.
-    sqlx::query("SELECT pg_advisory_xact_lock_shared(1)")
-        .execute(tx)
-        .await?;
+pub async fn note(_: Sold, meta: Meta, State(seen): State<Seen>, _: &mut Tx) -> Result<()> {
     seen.0.lock().push(meta.saga_id().to_owned());
     Ok(())
 }
