@@ -1,13 +1,11 @@
 //! The table `orders`.
 
-use std::collections::HashMap;
-
 use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
-use saga_core::Tx;
+use saga_core::{Row, Tx};
 use schemas::{Id, Line, Lines, Money, Reason};
 use serde::{Deserialize, Serialize};
-use sqlx::{Row, postgres::PgRow};
+use sqlx::{Row as _, postgres::PgRow};
 use utoipa::ToSchema;
 use uuid::Uuid;
 
@@ -72,66 +70,46 @@ impl Order {
     }
 
     fn from_row(row: &PgRow) -> Result<Self> {
-        let reason: Option<String> = row.try_get("reason")?;
         Ok(Self {
             id: row.try_get("id")?,
             status: row.try_get("status")?,
-            reason: serde_json::from_value(reason.into())?,
-            customer_id: serde_json::from_value(row.try_get::<&str, _>("customer_id")?.into())?,
+            reason: row.try_get("reason")?,
+            customer_id: row.try_get("customer_id")?,
             items: serde_json::from_str(row.try_get("items")?)?,
             amount: Money::from_cents(row.try_get("amount_cents")?).context("a bad amount")?,
         })
     }
 }
 
-/// Stores new orders as pending.
-pub async fn insert(tx: &mut Tx, orders: &[(Uuid, &PlaceOrder)]) -> Result<()> {
-    let items = orders
-        .iter()
-        .map(|(_, order)| serde_json::to_string(&order.items));
-    let items = items.collect::<Result<Vec<_>, _>>()?;
-    let (ids, customers, cents): (Vec<_>, Vec<_>, Vec<_>) = orders
-        .iter()
-        .map(|(id, order)| (*id, order.customer_id.as_str(), order.amount.cents()))
-        .collect();
-    let insert = sqlx::query(
-        "INSERT INTO orders (id, customer_id, items, amount_cents)
-         SELECT unnest($1), unnest($2), unnest($3), unnest($4)",
-    );
-    insert
-        .bind(ids)
-        .bind(customers)
-        .bind(items)
-        .bind(cents)
-        .execute(tx)
-        .await?;
-    Ok(())
+/// An order as it is first stored. The table makes it pending.
+#[derive(Debug, Row)]
+#[row(table = "orders", key = id)]
+pub struct NewOrder {
+    pub id: Uuid,
+    pub customer_id: Id,
+    /// JSON, which is only ever read whole.
+    pub items: String,
+    pub amount_cents: i64,
 }
 
-/// Gives the pending ones among `orders` this status and their reason. Says of each order that
-/// exists whether it was pending.
-pub async fn end(
-    tx: &mut Tx,
-    status: Status,
-    orders: &[(Uuid, Option<Reason>)],
-) -> Result<HashMap<Uuid, bool>> {
-    let name = |reason: Reason| serde_json::json!(reason).as_str().map(str::to_owned);
-    let (ids, reasons): (Vec<_>, Vec<_>) = orders
-        .iter()
-        .map(|(id, reason)| (*id, reason.and_then(name)))
-        .unzip();
-    let end = sqlx::query_as("SELECT order_id, ended FROM end_orders($1, $2::order_status, $3)");
-    let rows: Vec<(Uuid, bool)> = end
-        .bind(ids)
-        .bind(status)
-        .bind(reasons)
-        .fetch_all(tx)
-        .await?;
-    let mut was_pending = HashMap::with_capacity(orders.len());
-    for (id, ended) in rows {
-        *was_pending.entry(id).or_default() |= ended;
+impl NewOrder {
+    pub fn new(id: Uuid, posted: &PlaceOrder) -> Result<Self> {
+        Ok(Self {
+            id,
+            customer_id: posted.customer_id.clone(),
+            items: serde_json::to_string(&posted.items)?,
+            amount_cents: posted.amount.cents(),
+        })
     }
-    Ok(was_pending)
+}
+
+/// The part of an order that changes.
+#[derive(Debug, Row)]
+#[row(table = "orders", key = id)]
+pub struct OrderState {
+    pub id: Uuid,
+    pub status: Status,
+    pub reason: Option<Reason>,
 }
 
 /// Reads an order.

@@ -1,6 +1,7 @@
 //! The shop's payment service: charges an order, and refunds it if the order is cancelled.
 
 pub mod accounts;
+pub mod balance;
 pub mod handlers;
 mod routes;
 

@@ -41,10 +41,10 @@ async fn post_deposit(
 ) -> Result<Json<Account>, Problem> {
     let amount = deposit.amount;
     let account = key.transact(&db, &deposit, async move |tx| {
-        let balance = accounts::credit(tx, &[(&id, amount)]).await?.pop();
+        let balance = accounts::deposit(tx, &id, amount).await?;
         Ok(Account {
             id,
-            balance: balance.ok_or(sqlx::Error::RowNotFound)?,
+            balance: balance.to_string(),
         })
     });
     account.await.map(Json)
@@ -60,6 +60,6 @@ async fn get_account(db: Db, Path(id): Path<Id>) -> Result<Json<Account>, Proble
     let unknown = || Problem::not_found("this account has never had a deposit").field("id");
     Ok(Json(Account {
         id,
-        balance: balance.ok_or_else(unknown)?,
+        balance: balance.ok_or_else(unknown)?.to_string(),
     }))
 }

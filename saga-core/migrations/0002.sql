@@ -65,6 +65,18 @@ CREATE TABLE saga.outbox_floor (
     writers text[] NOT NULL DEFAULT '{}'
 );
 
+-- All that is left of a purged saga. `id` is from saga.tombstone_id. Format 1 left a purged saga's
+-- row in saga.heads instead, and those rows stay there.
+CREATE TABLE saga.tombstones (id uuid PRIMARY KEY, started_at timestamptz NOT NULL);
+
+-- The values of SagaState, as JSON. Pages keep room for new versions.
+CREATE TABLE saga.states (
+    saga text COLLATE "C" NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    value text NOT NULL,
+    PRIMARY KEY (saga, name)
+) WITH (fillfactor = 80);
+
 -- Each handler's due rows are taken from these queues separately, so none waits for another.
 CREATE TYPE saga.queue AS ENUM (
     'main',

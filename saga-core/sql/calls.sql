@@ -48,7 +48,7 @@ END $$;
 CREATE OR REPLACE FUNCTION saga.wake(saga_id text, event_type text, data jsonb DEFAULT '{}')
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    IF NOT EXISTS (SELECT FROM saga.heads h WHERE h.id = saga_id) THEN
+    IF NOT EXISTS (SELECT FROM saga.find_heads(ARRAY[saga_id])) THEN
         RAISE no_data_found USING MESSAGE = format('there is no saga %L to wake', saga_id);
     ELSIF EXISTS (SELECT FROM saga.event_types t WHERE t.name = event_type AND t.topic <> '') THEN
         RAISE invalid_parameter_value USING MESSAGE = format('%s has a topic: send it with saga.emit', event_type);

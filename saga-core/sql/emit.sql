@@ -17,10 +17,20 @@ DECLARE
 BEGIN
     PERFORM pg_advisory_xact_lock(saga.lock_key(saga_id));
     now := saga.now();
-    INSERT INTO saga.heads (id, kind, status, started_at) VALUES (saga_id, '', 'running', now)
-    ON CONFLICT DO NOTHING;
     -- Above READ COMMITTED, the snapshot may be older than the lock: these then raise 40001.
     SELECT * INTO head FROM saga.heads h WHERE h.id = saga_id FOR SHARE;
+    IF NOT FOUND THEN
+        SELECT * INTO head FROM saga.purged_heads(ARRAY[saga_id]);
+    END IF;
+    IF NOT FOUND THEN
+        IF current_setting('transaction_isolation') <> 'read committed' THEN
+            -- Only a conflict reveals a tombstone that is newer than the snapshot.
+            INSERT INTO saga.tombstones VALUES (saga.tombstone_id(saga_id), now) ON CONFLICT DO NOTHING;
+            DELETE FROM saga.tombstones t WHERE t.id = saga.tombstone_id(saga_id);
+        END IF;
+        INSERT INTO saga.heads (id, kind, status, started_at) VALUES (saga_id, '', 'running', now)
+        ON CONFLICT DO NOTHING RETURNING * INTO head;
+    END IF;
     IF head.status = 'purged' THEN
         RAISE object_not_in_prerequisite_state USING MESSAGE = format('the saga %L has ended and was purged', saga_id);
     END IF;

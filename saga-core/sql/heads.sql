@@ -1,3 +1,21 @@
+-- A saga's id in 16 bytes. A UUID stays itself, so that ids which grow with time stay close together
+-- in the index. Any other id is hashed.
+CREATE OR REPLACE FUNCTION saga.tombstone_id(id text) RETURNS uuid LANGUAGE sql STABLE AS $$
+    SELECT CASE WHEN id COLLATE "C" ~ '^[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}$' THEN id
+        ELSE encode(substr(sha256(convert_to(id, 'UTF8')), 1, 16), 'hex') END::uuid
+$$;
+
+-- Those of these sagas that have tombstones, each as a head with the status 'purged'.
+CREATE OR REPLACE FUNCTION saga.purged_heads(ids text[]) RETURNS SETOF saga.heads LANGUAGE sql STABLE AS $$
+    SELECT t.started_at, NULL::timestamptz, 'purged'::saga.status, w.id COLLATE "C", text '' COLLATE "C"
+    FROM (SELECT unnest(ids)) w (id), LATERAL (SELECT * FROM saga.tombstones f WHERE f.id = saga.tombstone_id(w.id) LIMIT 1) t
+$$;
+
+-- Those of these sagas that the service has heard of, purged or not.
+CREATE OR REPLACE FUNCTION saga.find_heads(ids text[]) RETURNS SETOF saga.heads LANGUAGE sql STABLE AS $$
+    SELECT * FROM saga.heads h WHERE h.id = ANY (ids) UNION SELECT * FROM saga.purged_heads(ids)
+$$;
+
 -- Under its saga's lock a head keeps the ctid that saga.lock_and_read gave, which saves a search.
 CREATE OR REPLACE FUNCTION saga.update_heads(ctids text[], kinds text[], statuses text[], endings timestamptz[])
 RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
@@ -23,7 +41,7 @@ BEGIN
         SELECT '[' || string_agg(l.emitted, ',' ORDER BY l.seq) || ']' FROM saga.journal l
         WHERE l.saga = h.id AND l.emitted LIKE '%"ends":%'
     )
-    FROM saga.heads h WHERE h.id = ANY (ids) AND h.status >= 'completed';
+    FROM saga.find_heads(ids) h WHERE h.status >= 'completed';
 END $$;
 
 -- Erases those of these sagas that have ended and have nothing pending, and keeps their
@@ -32,13 +50,16 @@ CREATE OR REPLACE FUNCTION saga.erase(ids text[]) RETURNS bigint LANGUAGE plpgsq
 BEGIN
     ids := ARRAY(SELECT id FROM unnest(ids) id WHERE pg_try_advisory_xact_lock(saga.lock_key(id)));
     WITH erased AS (
-        UPDATE saga.heads h SET status = 'purged'
+        DELETE FROM saga.heads h
         WHERE h.id = ANY (ids) AND h.ended_at IS NOT NULL AND h.status::text <> 'purged'
             AND (SELECT true FROM saga.pending p WHERE p.saga = h.id LIMIT 1) IS NULL
-        RETURNING h.id
+        RETURNING h.id, h.started_at
+    ), buried AS (
+        INSERT INTO saga.tombstones SELECT saga.tombstone_id(e.id), e.started_at FROM erased e ON CONFLICT DO NOTHING
     )
     SELECT coalesce(array_agg(id), '{}') INTO ids FROM erased;
     DELETE FROM saga.journal j WHERE j.saga = ANY (ids);
+    DELETE FROM saga.states s WHERE s.saga = ANY (ids);
     RETURN cardinality(ids);
 END $$;
 

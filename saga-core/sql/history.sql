@@ -35,6 +35,7 @@ RETURNS TABLE (
 #variable_conflict use_variable
 DECLARE
     of_id text;
+    known integer;
 BEGIN
     -- A standby's history may be stale, and its locks exclude nobody on the primary.
     IF current_setting('transaction_read_only') = 'on' THEN
@@ -64,7 +65,14 @@ BEGIN
     SELECT 'head', h.id, id, saga.to_micros(h.started_at), h.status::text, h.kind, h.ctid::text,
         handler, key, source, event_id, event_type, data, emitted, bytes, timer, holds, has_line, queue, reason, attempts, crashes, version
     FROM saga.heads h WHERE h.id = ANY (ids);
-    IF NOT FOUND OR wanted IS NULL THEN
+    GET DIAGNOSTICS known = ROW_COUNT;
+    IF known < cardinality(ids) THEN
+        RETURN QUERY
+        SELECT 'head', h.id, id, saga.to_micros(h.started_at), h.status::text, h.kind, '',
+            handler, key, source, event_id, event_type, data, emitted, bytes, timer, holds, has_line, queue, reason, attempts, crashes, version
+        FROM saga.purged_heads(ids) h;
+    END IF;
+    IF known = 0 OR wanted IS NULL THEN
         RETURN;
     END IF;
 

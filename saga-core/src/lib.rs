@@ -6,6 +6,7 @@
 //! |---|---|
 //! | Declare events | [`macro@Event`], [`OneOf`], [`Timer`] |
 //! | Write handlers | [`macro@handler`], [`step`], [`compensation`] |
+//! | Give them rows and state | [`macro@Row`], [`Rows`], [`SagaState`] |
 //! | Run them | [`Service`], [`Kafka`] |
 //! | Start a saga, wake it or wait for it | [`Sagas`] |
 //! | Test them | [`testing`] |
@@ -30,6 +31,7 @@ mod named;
 pub mod prelude;
 mod relay;
 mod retention;
+mod rows;
 mod sagas;
 mod scheduler;
 mod service;
@@ -46,10 +48,13 @@ pub use engine::Ended;
 pub use event::{Cancel, Ending, Envelope, Event, Timer};
 #[doc(hidden)]
 pub use handler::glue as __private;
-pub use handler::{Called, Event, Meta, OneOf, State, Trigger, compensation, handler, step};
+pub use handler::{
+    Called, Event, Meta, OneOf, Row, SagaState, State, Trigger, compensation, handler, step,
+};
 pub use handler::{Handler, Outcome, Stop, Tx, permanent, reject, retry_after};
 pub use jiff::Timestamp;
 pub use kafka::{Kafka, KafkaState, OAuthToken, StartFrom};
+pub use rows::{Row, Rows};
 pub use sagas::{Health, Sagas};
 pub use service::{Running, Service};
 pub use sqlx;
@@ -60,5 +65,6 @@ pub use wire::Record;
 /// What the macros are sugar for: handlers as values, which can be built at run time.
 pub mod spec {
     pub use crate::event::{Due, Effects, Emit, Emitted, EventType, Output, Shapes, TimerId};
-    pub use crate::handler::{Answer, Body, Call, Role, Spec};
+    pub use crate::handler::{Answer, Body, Call, Role, Spec, StateValue};
+    pub use crate::rows::{Field, FieldType, Fields, Named, RowSet, RowType};
 }

@@ -83,6 +83,17 @@ pub struct StockRejected {
     pub sku: Option<Id>,
 }
 
+impl StockRejected {
+    /// The refusal of `order` because of one of its SKUs.
+    pub fn of(order: &OrderCreated, sku: &Id, reason: Reason) -> Self {
+        Self {
+            order_id: order.order_id.clone(),
+            reason,
+            sku: Some(sku.clone()),
+        }
+    }
+}
+
 /// An order's stock was put back.
 #[derive(Clone, Debug, PartialEq, Event, Serialize, Deserialize, JsonSchema)]
 #[event(topic = "inventory.events")]
@@ -106,6 +117,16 @@ pub struct PaymentCompleted {
     pub amount: Money,
 }
 
+impl From<StockDeducted> for PaymentCompleted {
+    fn from(order: StockDeducted) -> Self {
+        Self {
+            order_id: order.order_id,
+            customer_id: order.customer_id,
+            amount: order.amount,
+        }
+    }
+}
+
 /// An order could not be charged.
 #[derive(Clone, Debug, PartialEq, Event, Serialize, Deserialize, JsonSchema)]
 #[event(topic = "payment.events")]
@@ -115,6 +136,16 @@ pub struct PaymentFailed {
     /// Why.
     #[serde(default)]
     pub reason: Reason,
+}
+
+impl PaymentFailed {
+    /// The failure to charge `order`.
+    pub fn of(order: StockDeducted, reason: Reason) -> Self {
+        Self {
+            order_id: order.order_id,
+            reason,
+        }
+    }
 }
 
 /// An order's charge was paid back.
@@ -158,8 +189,10 @@ impl From<PaymentCompleted> for PaymentRefunded {
     Deserialize,
     JsonSchema,
     utoipa::ToSchema,
+    sqlx::Type,
 )]
 #[serde(rename_all = "snake_case")]
+#[sqlx(type_name = "text", rename_all = "snake_case")]
 pub enum Reason {
     /// There is too little of a SKU.
     OutOfStock,

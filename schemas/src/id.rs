@@ -5,8 +5,11 @@ use serde::{Deserialize, Serialize};
 use crate::limits::MAX_ID_CHARS;
 
 /// A SKU or an account id: any short text without control characters, compared byte for byte.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, sqlx::Type,
+)]
 #[serde(try_from = "String")]
+#[sqlx(transparent)]
 pub struct Id(String);
 
 crate::schema!(Id, {

@@ -90,6 +90,13 @@ pub struct Line {
 #[schemars(extend("minItems" = 1, "maxItems" = MAX_LINES))]
 pub struct Lines(Vec<Line>);
 
+impl Lines {
+    /// The SKU of each line.
+    pub fn skus(&self) -> impl Iterator<Item = &Id> {
+        self.iter().map(|line| &line.sku)
+    }
+}
+
 impl TryFrom<Vec<Line>> for Lines {
     type Error = String;
 

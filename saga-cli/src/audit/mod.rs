@@ -178,6 +178,13 @@ impl Suspect {
 
 impl Audit {
     async fn examine(&mut self, mut suspects: Vec<Suspect>, plan: &Plan) -> Result<()> {
+        // A sweep does not list purged sagas, so a service may only have seemed to lack one.
+        let mut fresh = self.read(suspects.iter()).await?;
+        suspects.retain_mut(|suspect| {
+            suspect.views = fresh.remove(&suspect.saga).unwrap_or_default();
+            suspect.signs = self.rules.check(&suspect.views);
+            !suspect.signs.is_empty()
+        });
         self.look_again(suspects.iter_mut().collect()).await?;
         if let Some(by) = &plan.repair {
             self.repair(&mut suspects, by, plan.force).await?;
@@ -218,19 +225,24 @@ impl Audit {
         &self.rules.services[service].manifest.service
     }
 
+    async fn read(
+        &self,
+        suspects: impl Iterator<Item = &Suspect>,
+    ) -> Result<HashMap<String, Views>> {
+        let ids = suspects.map(|suspect| suspect.saga.as_str()).collect();
+        let (mut sweep, mut fresh) = (Sweep::new(&self.endpoints, Some(ids)), HashMap::new());
+        while let Some((saga, views)) = sweep.next().await? {
+            fresh.insert(saga, views);
+        }
+        Ok(fresh)
+    }
+
     /// Waits for what is on its way, reads the suspects again, and judges their signs.
     async fn look_again(&mut self, suspects: Vec<&mut Suspect>) -> Result<()> {
         let signs = suspects.iter().flat_map(|suspect| &suspect.signs);
         let routes = signs.filter_map(|sign| self.route(sign)).collect();
         let passages = self.transit.wait(&self.endpoints, routes).await;
-        let ids = suspects
-            .iter()
-            .map(|suspect| suspect.saga.as_str())
-            .collect();
-        let (mut sweep, mut fresh) = (Sweep::new(&self.endpoints, Some(ids)), HashMap::new());
-        while let Some((saga, views)) = sweep.next().await? {
-            fresh.insert(saga, views);
-        }
+        let mut fresh = self.read(suspects.iter().map(|suspect| &**suspect)).await?;
 
         for suspect in suspects {
             let views = fresh.remove(&suspect.saga).unwrap_or_default();

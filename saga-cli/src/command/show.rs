@@ -77,6 +77,14 @@ impl Show {
                 pending.iter().map(pending_row),
             )?;
         }
+        let states = timeline.lanes.iter().flat_map(|lane| {
+            (lane.state.iter()).map(|(name, value)| [name, &lane.service, value.get()].map(clean))
+        });
+        let mut states = states.peekable();
+        if states.peek().is_some() {
+            say("")?;
+            terminal::table(["STATE", "SERVICE", "VALUE"], states)?;
+        }
         let warnings = timeline.lanes.iter().flat_map(Lane::warnings);
         warnings.for_each(|(_, text)| terminal::warn(text));
         Ok(())

@@ -82,6 +82,11 @@ fn body(timeline: &Timeline, visitor: &Visitor) -> Markup {
                     @for run in runs.iter().take(MAX_ROWS) {
                         (row(format!("+{}", span(saga.started, run.entry.at)), &run.entry.service, happened(run)))
                     }
+                    @for lane in lanes {
+                        @for (name, value) in &lane.state {
+                            (row("state".to_owned(), &lane.service, html! { article.entry { (payload(name, value.get())) } }))
+                        }
+                    }
                     @for letter in pending.iter().take(MAX_ROWS) {
                         (row("pending".to_owned(), &letter.service, waits(letter, visitor)))
                     }

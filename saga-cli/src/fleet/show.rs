@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use jiff::Timestamp;
 use saga_core::admin::{Entry, Letter, ListQuery, Served, Story};
 use serde::Serialize;
+use serde_json::value::RawValue;
 
 use super::{Answer, Fleet, Gap, In, Saga, Said};
 
@@ -33,6 +34,9 @@ pub struct Lane {
     pub service: String,
     /// Whether its journal is too long to be here in full.
     pub cut: bool,
+    /// The values that its handlers keep for the saga, by name.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub state: BTreeMap<String, Box<RawValue>>,
     /// For each topic that refuses one of the saga's events, Kafka's reason.
     pub refused: BTreeMap<String, String>,
     /// For each topic on which the service is behind with sending, since when.
@@ -76,6 +80,7 @@ impl Fleet {
             lanes.push(Lane {
                 service,
                 cut: story.more,
+                state: story.state,
                 refused: story.refused,
                 unsent: story.unsent,
             });

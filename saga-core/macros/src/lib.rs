@@ -5,6 +5,7 @@
 mod event;
 mod handler;
 mod one_of;
+mod row;
 mod types;
 mod values;
 
@@ -22,6 +23,13 @@ pub fn event(item: TokenStream) -> TokenStream {
 #[proc_macro_derive(OneOf)]
 pub fn one_of(item: TokenStream) -> TokenStream {
     one_of::expand(&parse_macro_input!(item))
+        .unwrap_or_else(Error::into_compile_error)
+        .into()
+}
+
+#[proc_macro_derive(Row, attributes(row))]
+pub fn row(item: TokenStream) -> TokenStream {
+    row::expand(&parse_macro_input!(item))
         .unwrap_or_else(Error::into_compile_error)
         .into()
 }

@@ -13,6 +13,14 @@ pub fn bare(ty: &Type) -> &Type {
     }
 }
 
+/// What the type refers to if it is a reference, and whether it does so mutably.
+pub fn reference(ty: &Type) -> Option<(&Type, bool)> {
+    match bare(ty) {
+        Type::Reference(reference) => Some((&reference.elem, reference.mutability.is_some())),
+        _ => None,
+    }
+}
+
 fn last_segment(ty: &Type) -> Option<&PathSegment> {
     match bare(ty) {
         Type::Path(ty) => ty.path.segments.last(),

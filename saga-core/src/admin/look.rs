@@ -1,6 +1,8 @@
 //! What an operator can read.
 
-use std::cmp::Reverse;
+use std::{cmp::Reverse, collections::BTreeMap};
+
+use serde_json::value::RawValue;
 
 use super::{
     Action, Admin, Causes, Filter, Letter, ListQuery, Overview, RECENT_SAGAS, Result, Status,
@@ -83,7 +85,12 @@ impl Admin {
             let mut reading = self.begin_reading().await?;
             let db = &mut reading.connection.db();
             let (entries, more) = sagas::entries(db, saga, after).await?;
+            let mut state = BTreeMap::new();
+            for (_, name, value) in crate::store::states::read(db, &[saga]).await? {
+                state.insert(name, RawValue::from_string(value)?);
+            }
             let story = Story {
+                state,
                 summary: sagas::summaries(db, &reading.absent, &[saga.to_owned()])
                     .await?
                     .pop(),

@@ -99,6 +99,7 @@ impl Admin {
         let reads = sagas.iter().map(|id| SagaRead {
             id,
             wants: wants().collect(),
+            wants_states: false,
             timer: None,
         });
         let read = Read {
@@ -182,7 +183,7 @@ impl WriteTransaction<'_> {
         let db = &mut self.connection.db();
         sql::actions::record(db, action, subjects, by).await?;
         changes.iter().for_each(|changes| self.writes.add(changes));
-        let moved = in_time(self.writes.write(db, false)).await?;
+        let moved = in_time(self.writes.write(db, false, &Default::default())).await?;
         in_time(db.run("COMMIT")).await?;
         self.connection.release();
         let mut follow_ups = Vec::new();

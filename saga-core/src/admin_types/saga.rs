@@ -109,6 +109,9 @@ pub struct Story {
     pub more: bool,
     /// Its stored events: timers, retries, dead letters, and what waits behind those.
     pub pending: Vec<Letter>,
+    /// The values that its handlers keep as `SagaState`, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub state: BTreeMap<String, Box<RawValue>>,
     /// For each topic that refuses one of its events, Kafka's reason.
     pub refused: BTreeMap<String, String>,
     /// For each topic on which the service is behind with sending, since when.

@@ -4,9 +4,13 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Dispatcher, ENDINGS, SPILLS, Waiting, lane::BATCH_BYTES};
+use super::{
+    Dispatcher, ENDINGS, SPILLS, Waiting,
+    lane::{BATCH_BYTES, Fill},
+};
 use crate::{
     delivery::{Blocker, Delivery, Reply, SubmitResult, Target},
+    handler::MAX_BATCH,
     manifest::is_compensation,
 };
 
@@ -15,12 +19,20 @@ const BUSY: [Duration; 2] = [Duration::from_millis(4), Duration::from_millis(250
 
 /// The deliveries of one transaction. No two are of one saga.
 pub(crate) struct Job {
-    /// The handler that it may run. With none, it only records.
+    /// The handler that it may run, or the first of several plain functions. With none, it only records.
     pub handler: Option<usize>,
     pub deliveries: Vec<Delivery>,
     /// Set if its handler failed, or took so long that the transaction ended before the last of them.
     pub was_too_large: bool,
-    pub(super) lane: usize,
+    /// Where its deliveries are from, in their order. Only a shared job has more than one part.
+    pub(super) parts: Vec<Part>,
+    pub(super) is_shared: bool,
+}
+
+pub(super) struct Part {
+    pub lane: usize,
+    handler: Option<usize>,
+    pub size: usize,
 }
 
 /// What becomes of a delivery when its job has ended.
@@ -44,10 +56,20 @@ pub(crate) struct CallSlot {
     pub(super) handler: usize,
 }
 
-impl Job {
-    pub fn call_slot(&self) -> Option<CallSlot> {
+impl Part {
+    pub fn slot(&self) -> Option<CallSlot> {
         let (lane, handler) = (self.lane, self.handler?);
         Some(CallSlot { lane, handler })
+    }
+}
+
+impl Job {
+    pub(super) fn lane(&self) -> usize {
+        self.parts[0].lane
+    }
+
+    pub fn call_slot(&self) -> Option<CallSlot> {
+        self.parts[0].slot()
     }
 }
 
@@ -56,27 +78,47 @@ impl Dispatcher {
         self.next_lane(now).is_some()
     }
 
-    /// Whether a worker that finishes its job now would find another in the same lane.
+    /// Whether a worker that finishes its job now would find another of the same kind.
     pub fn has_more_like(&self, job: &Job) -> bool {
-        job.lane != ENDINGS && self.lanes[job.lane].len() > 0
+        job.lane() != ENDINGS && self.lanes[job.lane()].len() > 0
+            || job.is_shared && (0..self.lanes.len()).any(|lane| self.can_share(lane))
     }
 
     /// The next job, of at most `most` deliveries. Call [`finish`](Self::finish) after it.
     pub fn take(&mut self, now: Instant, most: usize) -> Option<Job> {
         loop {
             let (lane, allowed) = self.next_lane(now)?;
-            let handler = self.handler_of(lane);
-            let taken = self.lanes[lane].take(now, most.min(allowed));
-            let deliveries = self.without_abandoned(taken, now);
-            if deliveries.is_empty() {
-                continue;
+            let is_shared = self.can_share(lane);
+            let guests = if is_shared {
+                self.guests_of(lane)
+            } else {
+                Vec::new()
+            };
+            let mut fill = Fill::up_to(most.min(allowed).min(MAX_BATCH));
+            let (mut parts, mut deliveries) = (Vec::new(), Vec::new());
+            for lane in [lane].into_iter().chain(guests) {
+                let handler = self.handler_of(lane);
+                let taken = self.lanes[lane].take(now, &mut fill);
+                let taken = self.without_abandoned(taken, now);
+                let size = taken.len();
+                parts.extend((size > 0).then_some(Part {
+                    lane,
+                    handler,
+                    size,
+                }));
+                deliveries.extend(taken);
             }
+            let Some(first) = parts.first() else { continue };
             let mut job = Job {
-                handler,
+                handler: first.handler,
                 deliveries,
                 was_too_large: false,
-                lane,
+                parts,
+                is_shared,
             };
+            if is_shared {
+                self.shared.last_start = Some(now);
+            }
             self.add_followers(&mut job);
             self.occupy(&job, 1);
             self.last_lane = lane;
@@ -102,8 +144,8 @@ impl Dispatcher {
             Target::OtherBuild(id) => !is_compensation(id),
             Target::NoHandler => false,
         };
-        let mut bytes = 0;
-        for delivery in job.deliveries.iter_mut().filter(|_| job.lane == SPILLS) {
+        let (mut bytes, is_spill) = (0, job.lane() == SPILLS);
+        for delivery in job.deliveries.iter_mut().filter(|_| is_spill) {
             let leads = delivery.is_record() && fits_line(delivery);
             if leads && delivery.followers.is_empty() && bytes < BATCH_BYTES {
                 delivery.followers = self.sagas.take_records(delivery, fits_line);
@@ -119,9 +161,22 @@ impl Dispatcher {
     /// Ends a job, with a disposition for each of its deliveries.
     pub fn finish(&mut self, job: Job, dispositions: Vec<Disposition>, now: Instant) {
         self.occupy(&job, -1);
-        let size = job.deliveries.len();
-        let (slot, mut again, mut finished) = (job.call_slot(), Vec::new(), 0);
-        for (delivery, disposition) in job.deliveries.into_iter().zip(dispositions) {
+        let mut ended = job.deliveries.into_iter().zip(dispositions);
+        for part in &job.parts {
+            let finished = self.finish_part(part, ended.by_ref().take(part.size), now);
+            self.lanes[part.lane].end_batch(part.size, finished, job.was_too_large);
+        }
+    }
+
+    /// Returns how many of the deliveries are finished.
+    fn finish_part(
+        &mut self,
+        part: &Part,
+        ended: impl Iterator<Item = (Delivery, Disposition)>,
+        now: Instant,
+    ) -> usize {
+        let (slot, mut again, mut finished) = (part.slot(), Vec::new(), 0);
+        for (delivery, disposition) in ended {
             finished += usize::from(matches!(
                 disposition,
                 Disposition::Finished(_) | Disposition::Calling
@@ -164,14 +219,13 @@ impl Dispatcher {
             }
         }
         // They were ahead of all that is in their lane, so they are at least as old.
-        let since = self.lanes[job.lane]
+        let since = self.lanes[part.lane]
             .first()
             .map_or(now, |first| first.since);
         for delivery in again.into_iter().rev() {
             self.run_again(Waiting { delivery, since }, now);
         }
-
-        self.lanes[job.lane].end_batch(size, finished, job.was_too_large);
+        finished
     }
 
     /// Ends an outside call. Its `result` is a delivery that has yet to be recorded.

@@ -11,7 +11,38 @@ use crate::delivery::Delivery;
 pub(super) const BATCH_BYTES: usize = 768 << 10;
 
 /// A batch that has run this long no longer keeps the next from starting.
-const STALLED: Duration = Duration::from_millis(100);
+pub(super) const STALLED: Duration = Duration::from_millis(100);
+
+/// How full a transaction is, as deliveries are taken for it.
+pub(super) struct Fill {
+    most: usize,
+    count: usize,
+    bytes: usize,
+}
+
+impl Fill {
+    pub fn up_to(most: usize) -> Self {
+        Self {
+            most,
+            count: 0,
+            bytes: 0,
+        }
+    }
+
+    /// Counts a delivery, if it fits.
+    fn add(&mut self, delivery: &Delivery) -> bool {
+        let most = self.most.min(delivery.max_batch);
+        let fits = self.count < most && self.bytes < BATCH_BYTES;
+        if fits {
+            *self = Self {
+                most,
+                count: self.count + 1,
+                bytes: self.bytes + delivery.bytes(),
+            };
+        }
+        fits
+    }
+}
 
 pub(super) struct Lane {
     ready: VecDeque<Waiting>,
@@ -25,6 +56,8 @@ pub(super) struct Lane {
     /// The most deliveries in its next transaction.
     pub batch: usize,
     max_batch: usize,
+    /// Whether its last batch failed, or took too long.
+    pub is_troubled: bool,
     /// How long a delivery waits for others to share its transaction.
     pub max_delay: Duration,
     /// How many deliveries it finished in the last period, and so far in this one.
@@ -42,6 +75,7 @@ impl Lane {
             last_start: None,
             batch,
             max_batch: batch,
+            is_troubled: false,
             max_delay: Duration::ZERO,
             finished: [0, 0],
         }
@@ -98,10 +132,16 @@ impl Lane {
         is_full && is_small || (is_full || has_gathered) && (self.transactions == 0 || has_stalled)
     }
 
+    /// Whether it has a whole transaction's worth by itself.
+    pub fn is_full(&self) -> bool {
+        self.len() >= self.max_batch || self.bytes >= BATCH_BYTES
+    }
+
     /// Sizes the next batch by how one of `size` deliveries has ended. Events that are slow, or
     /// that fail, are better run in small batches.
     pub fn end_batch(&mut self, size: usize, finished: usize, was_too_large: bool) {
         self.finished[1] += finished;
+        self.is_troubled = was_too_large;
         self.batch = match (was_too_large, finished) {
             (true, 0) => size.div_ceil(2),
             (true, _) => finished,
@@ -109,17 +149,12 @@ impl Lane {
         };
     }
 
-    /// The deliveries of its next transaction.
-    pub fn take(&mut self, now: Instant, most: usize) -> Vec<Waiting> {
-        let (mut most, mut count, mut bytes) = (most.min(self.batch), 0, 0);
-        for Waiting { delivery, .. } in &self.ready {
-            most = most.min(delivery.max_batch);
-            if count >= most || bytes >= BATCH_BYTES {
-                break;
-            }
-            count += 1;
-            bytes += delivery.bytes();
-        }
+    /// Its deliveries for the next transaction.
+    pub fn take(&mut self, now: Instant, fill: &mut Fill) -> Vec<Waiting> {
+        let candidates = self.ready.iter().take(self.batch);
+        let count = candidates
+            .take_while(|next| fill.add(&next.delivery))
+            .count();
         let taken: Vec<_> = self.ready.drain(..count).collect();
         self.uncount(&taken);
         self.last_start = Some(now);

@@ -2,12 +2,14 @@
 //!
 //! A delivery first waits for its saga's earlier ones ([`sagas`]). It is then ready, in the
 //! [`lane`] of those that it can share a transaction with. Lanes take turns at the workers, within
-//! their [`shares`], and each turn is a [`job`]. What does not fit its [`budgets`] leaves memory.
+//! their [`shares`], and each turn is a [`job`]. Plain functions run in [`shared`] jobs.
+//! What does not fit its [`budgets`] leaves memory.
 
 mod budgets;
 mod job;
 mod lane;
 mod sagas;
+mod shared;
 mod shares;
 #[cfg(test)]
 mod tests;
@@ -23,6 +25,7 @@ use self::{
     budgets::{PERIOD, Usage, can_spill},
     lane::Lane,
     sagas::SagaQueues,
+    shared::SharedJobs,
     shares::Handler,
 };
 use crate::{
@@ -62,6 +65,7 @@ pub(crate) struct Dispatcher {
     sagas: SagaQueues,
     lanes: Vec<Lane>,
     last_lane: usize,
+    shared: SharedJobs,
     delayed: Vec<(Instant, Waiting)>,
     /// Commands that wait for a lock. They have given up their saga's turn.
     blocked: Vec<(Blocker, Delivery)>,
@@ -89,6 +93,7 @@ impl Dispatcher {
             sagas: SagaQueues::default(),
             lanes,
             last_lane: 0,
+            shared: SharedJobs::default(),
             delayed: Vec::new(),
             blocked: Vec::new(),
             claims: HashMap::new(),

@@ -21,6 +21,8 @@ pub(super) struct Handler {
     pub slots: usize,
     pub batch: usize,
     pub outside: bool,
+    /// Whether it is a plain function.
+    pub is_function: bool,
     pub is_compensation: bool,
 }
 
@@ -28,7 +30,7 @@ impl Handler {
     pub fn new(own: &Registered) -> Self {
         let (concurrency, batch) = match own.spec.code {
             Code::Plain(_) => (usize::MAX, own.batch()),
-            Code::Batch(_) => (LARGE_BATCHES, own.batch()),
+            Code::Function(_) | Code::Batch(_) => (LARGE_BATCHES, own.batch()),
             Code::Outside(_) => (OUTSIDE_CALLS, MAX_BATCH),
         };
         Self {
@@ -36,6 +38,7 @@ impl Handler {
             slots: 0,
             batch,
             outside: own.is_outside(),
+            is_function: matches!(own.spec.code, Code::Function(_)),
             is_compensation: is_compensation(&own.id),
         }
     }
@@ -51,7 +54,7 @@ impl Dispatcher {
     }
 
     /// How many deliveries a lane may start now, as far as the shares go.
-    fn allowance(&self, index: usize) -> usize {
+    pub(super) fn allowance(&self, index: usize) -> usize {
         let (lane, free) = (&self.lanes[index], self.workers - self.busy_workers);
         let is_retries = index >= HANDLER_LANES && (index - HANDLER_LANES) % 2 == 1;
         // The more workers a lane has, the more must be free for it to get another. So a main lane
@@ -87,19 +90,24 @@ impl Dispatcher {
         let in_turn = (1..=self.lanes.len()).map(|n| (self.last_lane + n) % self.lanes.len());
         (in_turn.filter(|lane| self.lanes[*lane].len() > 0))
             .map(|lane| (lane, self.allowance(lane)))
-            .find(|(lane, most)| *most > 0 && self.lanes[*lane].is_due(now, *most))
+            .find(|(lane, most)| {
+                *most > 0 && self.lanes[*lane].is_due(now, *most) && !self.awaits_shared(*lane, now)
+            })
     }
 
     /// Counts a job's worker and its slots as taken or, with a `sign` of -1, as free again.
     pub(super) fn occupy(&mut self, job: &Job, sign: isize) {
         self.busy_workers = self.busy_workers.strict_add_signed(sign);
-        let lane = &mut self.lanes[job.lane];
-        lane.transactions = lane.transactions.strict_add_signed(sign);
-        if let Some(slot) = job.call_slot() {
-            let calls = self.handlers[slot.handler]
-                .outside
-                .then_some(job.deliveries.len());
-            self.occupy_slots(slot, sign * calls.unwrap_or(1) as isize);
+        if job.is_shared {
+            self.shared.running = self.shared.running.strict_add_signed(sign);
+        }
+        for part in &job.parts {
+            let lane = &mut self.lanes[part.lane];
+            lane.transactions = lane.transactions.strict_add_signed(sign);
+            if let Some(slot) = part.slot() {
+                let calls = self.handlers[slot.handler].outside.then_some(part.size);
+                self.occupy_slots(slot, sign * calls.unwrap_or(1) as isize);
+            }
         }
     }
 

@@ -17,14 +17,23 @@ pub(super) struct Aborted {
     pub fault: Fault,
     /// The places in the job of the deliveries that may be to blame. Empty if no handler ran.
     pub blamed: Vec<usize>,
+    /// Whether each of those would meet the fault by itself. Otherwise only a lone one is known to.
+    pub each_is_at_fault: bool,
+}
+
+impl Aborted {
+    pub fn blaming(fault: Fault, blamed: Vec<usize>) -> Self {
+        Self {
+            each_is_at_fault: blamed.len() == 1,
+            fault,
+            blamed,
+        }
+    }
 }
 
 impl From<sqlx::Error> for Aborted {
     fn from(error: sqlx::Error) -> Self {
-        Self {
-            fault: Fault::of_library(error),
-            blamed: Vec::new(),
-        }
+        Self::blaming(Fault::of_library(error), Vec::new())
     }
 }
 
@@ -137,6 +146,7 @@ pub(super) fn failure(error: &anyhow::Error) -> Failure {
     let kind = match advised.map(|advised| advised.advice) {
         _ if error.is::<Unreadable>() => FailureKind::Unreadable,
         _ if error.is::<EndedTransaction>() => FailureKind::EndedTransaction,
+        Some(Advice::BadData) => FailureKind::BadData,
         Some(Advice::Permanent) => FailureKind::Permanent,
         Some(Advice::RetryAfter(delay)) => FailureKind::Transient(Some(delay)),
         // A data exception, or a constraint that is violated.

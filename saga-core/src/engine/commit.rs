@@ -6,15 +6,16 @@ use super::{
     Engine,
     classify::{Aborted, Fault},
     lock_watch::MAX_LOCK_WAIT,
+    session::{Mode, Session},
     transaction::Item,
-    worker::{OutsideCall, Session},
+    worker::OutsideCall,
 };
 use crate::{
     delivery::{Delivery, Origin},
     dispatcher::{Disposition, Job},
     handler::Code,
     signals::GATHER,
-    store::{TransactionChanges, claims::ClaimedRow, in_time},
+    store::{TransactionChanges, claims::ClaimedRow, in_time, tables::TableRows},
     telemetry::trace,
     transition::{Context, Mark, SagaChanges, Transition},
 };
@@ -35,6 +36,7 @@ impl Engine {
         job: &Job,
         context: &Context,
         items: Vec<Item<'_>>,
+        rows: &TableRows,
         mut ran: Vec<usize>,
     ) -> Result<Committed, Aborted> {
         let mut writes = TransactionChanges::default();
@@ -44,15 +46,23 @@ impl Engine {
             }
         }
         let (pid, more_work) = (session.pid, self.dispatcher.lock().has_more_like(job));
+        let mode = self.mode_of(job);
         // Closing the guard is the check.
         session.is_in_handler = false;
         let write = async {
             self.check_routes(&mut session.db, context).await?;
             let write = async {
-                let moved = writes.write(&mut session.db, true).await?;
-                session.commit(more_work).await.map(|()| moved)
+                let moved = writes
+                    .write(&mut session.db, mode == Mode::Guarded, rows)
+                    .await?;
+                session
+                    .commit(more_work.then_some(mode))
+                    .await
+                    .map(|()| moved)
             };
-            in_time(write).await.map_err(Fault::of_library)
+            in_time(write)
+                .await
+                .map_err(|error| self.fault_of_write(rows, error))
         };
         // A deferred constraint can make the commit itself wait for a lock.
         let moved = match self.interrupt_if_blocked(pid, MAX_LOCK_WAIT, write).await {
@@ -67,7 +77,7 @@ impl Engine {
                     ran.drain(..ran.len().saturating_sub(1));
                 }
                 let fault = blocker.map_or(fault, |blocker| Fault::Blocked(Some(blocker)));
-                return Err(Aborted { fault, blamed: ran });
+                return Err(Aborted::blaming(fault, ran));
             }
         };
 

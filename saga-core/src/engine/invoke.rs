@@ -11,20 +11,21 @@ use super::{
     Engine,
     classify::{Aborted, Fault},
     lock_watch::MAX_LOCK_WAIT,
+    session::Session,
     transaction::Item,
-    worker::Session,
 };
 use crate::{
-    dispatcher::Job,
+    delivery::Target,
     handler::{Answer, BatchFn, Call, Code, PlainFn, Stop, permanent},
     manifest::Registered,
-    store::{KEEP, SAVEPOINT, UNDO, in_time, locks::Pid},
+    store::{KEEP, SAVEPOINT, UNDO, in_time, locks::Pid, tables::TableRows},
     transition::{Transition, panicked},
 };
 
-/// A plain handler with `batch = N` takes no further event this long after its first one ended.
-/// Only the first can wait long for a row, and having got it, the batch should make use of it.
-const BATCH_TIME: Duration = Duration::from_millis(100);
+/// A transaction takes no further event once its events have run for this long. With `batch = N`, that
+/// counts from the end of the first: only that one can wait long for a row, and having got it, the
+/// batch should make use of it.
+pub(super) const BATCH_TIME: Duration = Duration::from_millis(100);
 
 /// A handler's answers, in a transaction that is still open.
 #[derive(Default)]
@@ -32,42 +33,46 @@ pub(super) struct Ran {
     /// Each with the place of its delivery in the job. Those that have none have not run.
     pub answers: Vec<(usize, Answer)>,
     pub out_of_time: bool,
+    /// The rows of plain functions, with the changes that have yet to be written.
+    pub rows: TableRows,
 }
 
-/// The calls of one transaction, and the places of their deliveries in its job.
-struct Calls {
-    handler: usize,
-    calls: Vec<Call>,
-    places: Vec<usize>,
+/// A delivery whose handler is to run.
+pub(super) struct Runnable<'a> {
+    /// Its place in the job.
+    pub place: usize,
+    pub handler: usize,
+    pub call: &'a Call,
 }
 
 impl Engine {
-    pub(super) async fn run_handler(
+    pub(super) async fn run_handlers(
         &self,
         session: &mut Session<'_>,
-        job: &Job,
         items: &[Item<'_>],
     ) -> Result<Ran, Aborted> {
-        let to_run = items
-            .iter()
-            .enumerate()
-            .filter_map(|(n, item)| match &item.state {
-                Some((_, Transition::Run(Ok(call)))) => Some((n, call.clone())),
+        let runnable = (items.iter().enumerate()).filter_map(|(place, item)| {
+            match (&item.state, &item.delivery.target) {
+                (Some((_, Transition::Run(Ok(call)))), &Target::Own(handler)) => Some(Runnable {
+                    place,
+                    handler,
+                    call,
+                }),
                 _ => None,
-            });
-        let (places, calls): (Vec<_>, Vec<_>) = to_run.unzip();
-        let Some(handler) = job.handler.filter(|_| !calls.is_empty()) else {
+            }
+        });
+        let events: Vec<_> = runnable.collect();
+        let Some(own) = events
+            .first()
+            .map(|first| &self.registry.handlers[first.handler])
+        else {
             return Ok(Ran::default());
         };
-        let calls = Calls {
-            handler,
-            calls,
-            places,
-        };
-        session.is_in_handler = true;
-        match &self.registry.handlers[handler].spec.code {
-            Code::Plain(code) => self.run_one_by_one(session, &**code, calls).await,
-            Code::Batch(code) => self.run_together(session, &**code, calls).await,
+        session.is_in_handler = own.runs_sql();
+        match &own.spec.code {
+            Code::Function(_) => self.run_functions(session, &events).await,
+            Code::Plain(code) => self.run_one_by_one(session, &**code, &events).await,
+            Code::Batch(code) => self.run_together(session, &**code, &events).await,
             Code::Outside(_) => unreachable!("an outside call runs after its transaction"),
         }
     }
@@ -76,14 +81,14 @@ impl Engine {
         &self,
         session: &mut Session<'_>,
         code: &BatchFn,
-        calls: Calls,
+        events: &[Runnable<'_>],
     ) -> Result<Ran, Aborted> {
-        let Calls {
-            handler,
-            calls,
-            places,
-        } = calls;
-        let (pid, own) = (session.pid, &self.registry.handlers[handler]);
+        let (places, calls): (Vec<_>, Vec<_>) = events
+            .iter()
+            .map(|own| (own.place, own.call.clone()))
+            .unzip();
+        let (pid, handler) = (session.pid, events[0].handler);
+        let own = &self.registry.handlers[handler];
         let run = async {
             let run = async { code(&calls, session.db.connection).await };
             let answers = self
@@ -97,18 +102,17 @@ impl Engine {
                 )));
             }
             // It has written for what it answered, so that cannot fail alone.
-            (answers.iter().try_for_each(|answer| check(own, answer))).map_err(Fault::Failed)?;
+            let mut answered = calls.iter().zip(&answers);
+            (answered.try_for_each(|(call, answer)| check(own, call, answer)))
+                .map_err(Fault::Failed)?;
             Ok(answers)
         };
         match run.await {
             Ok(answers) => Ok(Ran {
                 answers: places.into_iter().zip(answers).collect(),
-                out_of_time: false,
+                ..Ran::default()
             }),
-            Err(fault) => Err(Aborted {
-                fault,
-                blamed: places,
-            }),
+            Err(fault) => Err(Aborted::blaming(fault, places)),
         }
     }
 
@@ -117,19 +121,19 @@ impl Engine {
         &self,
         session: &mut Session<'_>,
         code: &PlainFn,
-        calls: Calls,
+        events: &[Runnable<'_>],
     ) -> Result<Ran, Aborted> {
-        let Calls {
-            handler,
-            calls,
-            places,
-        } = calls;
-        let (pid, own) = (session.pid, &self.registry.handlers[handler]);
-        let has_savepoints = calls.len() > 1 || !own.spec.rejects.is_empty();
+        let (pid, own) = (session.pid, &self.registry.handlers[events[0].handler]);
+        let has_savepoints = events.len() > 1 || !own.spec.rejects.is_empty();
         let (mut ran, mut first_ended) = (Ran::default(), None);
         // What ends the savepoint of the call before. The commit keeps the last one's writes anyway.
         let mut end_savepoint = "";
-        for (call, &place) in calls.iter().zip(&places) {
+        for &Runnable {
+            place,
+            handler,
+            call,
+        } in events
+        {
             let is_first = ran.answers.is_empty();
             if has_savepoints {
                 let statements = [end_savepoint, SAVEPOINT].concat();
@@ -146,7 +150,7 @@ impl Engine {
             let answer = self
                 .in_transaction(handler, std::slice::from_ref(call), (pid, max_wait), run)
                 .await;
-            let answer = answer.and_then(|answer| match checked(own, answer) {
+            let answer = answer.and_then(|answer| match checked(own, call, answer) {
                 Err(Stop::Failed(error)) => Err(Fault::of_handler(error)),
                 answer => Ok(answer),
             });
@@ -161,12 +165,7 @@ impl Engine {
                         .await
                         .map(|()| ran);
                 }
-                Err(fault) => {
-                    return Err(Aborted {
-                        fault,
-                        blamed: vec![place],
-                    });
-                }
+                Err(fault) => return Err(Aborted::blaming(fault, vec![place])),
             }
             let first_ended = *first_ended.get_or_insert_with(|| self.now());
             ran.out_of_time = self.now() > first_ended + BATCH_TIME;
@@ -212,10 +211,21 @@ impl Engine {
             })
             .await
         {
-            Ok(answer) => checked(own, answer),
+            Ok(answer) => checked(own, call, answer),
             Err(Fault::Failed(error)) => Err(Stop::Failed(error)),
             Err(_) => Err(Stop::Failed(timed_out(own.spec.timeout))),
         }
+    }
+
+    /// Runs a plain function in its span, and measures it.
+    pub(super) fn timed<T>(&self, event: &Runnable, code: impl FnOnce() -> T) -> T {
+        let (own, started) = (&self.registry.handlers[event.handler], Instant::now());
+        let result = self
+            .tracer
+            .call(own, std::slice::from_ref(event.call))
+            .in_scope(code);
+        self.meters.handler(event.handler).took(started.elapsed());
+        result
     }
 
     async fn guarded<T>(
@@ -249,10 +259,7 @@ async fn run_between_calls(
 ) -> Result<(), Aborted> {
     in_time(session.db.run(statements))
         .await
-        .map_err(|error| Aborted {
-            fault: Fault::of_library(error),
-            blamed: blamed.into_iter().collect(),
-        })
+        .map_err(|error| Aborted::blaming(Fault::of_library(error), blamed.into_iter().collect()))
 }
 
 pub(super) fn timed_out(limit: Duration) -> anyhow::Error {
@@ -263,17 +270,21 @@ pub(super) fn timed_out(limit: Duration) -> anyhow::Error {
 }
 
 /// Turns an answer that could not be recorded into a failure.
-fn checked(handler: &Registered, answer: Answer) -> Answer {
-    check(handler, &answer)?;
+pub(super) fn checked(handler: &Registered, call: &Call, answer: Answer) -> Answer {
+    check(handler, call, &answer)?;
     answer
 }
 
-fn check(handler: &Registered, answer: &Answer) -> anyhow::Result<()> {
+fn check(handler: &Registered, call: &Call, answer: &Answer) -> anyhow::Result<()> {
     match answer {
         Err(Stop::Rejected(_)) if handler.spec.rejects.is_empty() => Err(permanent(anyhow!(
             "the handler rejected, but its spec declares no rejection"
         ))),
-        Ok(effects) | Err(Stop::Rejected(effects)) => effects.check().map_err(permanent),
+        Ok(effects) => call
+            .changed_states()
+            .and(effects.check())
+            .map_err(permanent),
+        Err(Stop::Rejected(effects)) => effects.check().map_err(permanent),
         Err(Stop::Failed(_)) => Ok(()),
     }
 }

@@ -4,13 +4,16 @@
 mod breaker;
 mod classify;
 mod commit;
+mod functions;
 mod health;
 mod intake;
 mod invoke;
 mod joins;
+mod layouts;
 mod lock_watch;
 mod recover;
 mod routes;
+mod session;
 mod transaction;
 mod uptime;
 mod waiters;
@@ -58,6 +61,7 @@ pub(crate) struct Engine {
     pub meters: Meters,
     pub tracer: Tracer,
     joins: joins::JoinCache,
+    layouts: layouts::LayoutCache,
     lock_watch: lock_watch::LockWatch,
     workers: worker::Workers,
     /// Told whenever a job ends, or work leaves memory.
@@ -86,6 +90,7 @@ impl Engine {
             meters: Meters::new(&registry),
             tracer: Tracer::new(),
             joins: Default::default(),
+            layouts: Default::default(),
             lock_watch: Default::default(),
             workers: Default::default(),
             progress: Notify::new(),

@@ -9,7 +9,7 @@ use super::{
     Engine,
     classify::{Aborted, EndedTransaction, Fault, failure},
     invoke::timed_out,
-    worker::Session,
+    session::Session,
 };
 use crate::{
     delivery::{Deferral, Delivery, HandlerResult, SubmitError},
@@ -87,7 +87,11 @@ impl Engine {
     pub(super) async fn recover(
         &self,
         mut job: Job,
-        Aborted { fault, blamed }: Aborted,
+        Aborted {
+            fault,
+            blamed,
+            each_is_at_fault,
+        }: Aborted,
         started: Instant,
     ) {
         let handler_ran = !blamed.is_empty();
@@ -97,12 +101,18 @@ impl Engine {
             (0..job.deliveries.len()).collect()
         };
         let is_outage = self.is_outage(&fault, handler_ran, started).await;
-        let (half, alone) = (blamed.len().div_ceil(2), handler_ran && blamed.len() == 1);
+        let half = blamed.len().div_ceil(2);
 
-        job.was_too_large = handler_ran && !is_outage && !matches!(fault, Fault::EndedTransaction);
+        // A lock that is known to hold up only some events says nothing about the size of their batch.
+        let is_singled_out =
+            matches!(fault, Fault::Blocked(_)) && blamed.len() < job.deliveries.len();
+        job.was_too_large = handler_ran
+            && !is_outage
+            && !is_singled_out
+            && !matches!(fault, Fault::EndedTransaction);
         let mut dispositions: Vec<_> = job.deliveries.iter().map(|_| AT_ONCE).collect();
         match fault {
-            Fault::Failed(error) if alone => {
+            Fault::Failed(error) if each_is_at_fault => {
                 dispositions[blamed[0]] = fail(&mut job.deliveries[blamed[0]], error)
             }
             fault => {
@@ -110,7 +120,7 @@ impl Engine {
                     let delivery = &mut job.deliveries[n];
                     dispositions[n] = match is_outage {
                         true => wait(delivery, OUTAGE, "the database is unavailable"),
-                        false if alone => after_own_fault(delivery, &fault),
+                        false if each_is_at_fault => after_own_fault(delivery, &fault),
                         false if handler_ran || blamed.len() > 1 => {
                             after_shared_fault(delivery, &fault, handler_ran, half)
                         }

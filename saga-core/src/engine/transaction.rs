@@ -6,7 +6,7 @@ use super::{
     Engine,
     classify::{Aborted, Fault, failure},
     commit::Committed,
-    worker::Session,
+    session::Session,
 };
 use crate::{
     delivery::{Deferral, Delivery, HandlerResult, Origin, Queue, SubmitError, Target},
@@ -49,7 +49,7 @@ impl Engine {
             .collect();
 
         // 3. Run them.
-        let ran = self.run_handler(session, job, &items).await?;
+        let ran = self.run_handlers(session, &items).await?;
 
         // 4. Decide what their results change.
         let blamed = ran.answers.iter().map(|(n, _)| *n).collect();
@@ -58,7 +58,9 @@ impl Engine {
         }
 
         // 5 and 6. Write and commit.
-        let committed = self.commit(session, job, &context, items, blamed).await?;
+        let committed = self
+            .commit(session, job, &context, items, &ran.rows, blamed)
+            .await?;
         self.joins.keep(job, histories);
         Ok(Committed {
             ran_out_of_time: ran.out_of_time,
@@ -86,6 +88,8 @@ impl Engine {
                     delivery,
                     parts.as_ref().map_or(0, JoinParts::read_from),
                 ),
+                wants_states: (self.registry.own(&delivery.target))
+                    .is_some_and(|own| !own.spec.saga_states.is_empty()),
                 timer: match delivery.origin {
                     Origin::Row {
                         claim, is_timer, ..
@@ -105,7 +109,7 @@ impl Engine {
                 .map_or(NO_HANDLER_TIMEOUT, |own| own.spec.timeout),
             most_bytes: HISTORY_BYTES,
         };
-        session.begin().await?;
+        session.begin(self.mode_of(job)).await?;
         let mut snapshot = store::lock_and_read(&mut session.db, &read).await?;
         session.pid = snapshot.pid;
         for ((delivery, parts), history) in job
@@ -181,12 +185,19 @@ impl Engine {
         let Some((history, decided)) = &mut item.state else {
             unreachable!("only a saga that was read can run")
         };
+        let states = match (&*decided, &answer) {
+            (Transition::Run(Ok(call)), Ok(_)) => call.changed_states().unwrap_or_default(),
+            _ => Vec::new(),
+        };
         *decided = match answer {
             Err(Stop::Failed(error)) if item.delivery.is_command() => {
                 Transition::Refuse(SubmitError::Failed(error))
             }
             answer => self.transition(context, history, item.delivery, Some(result_of(answer))),
         };
+        if let Transition::Write(changes) = decided {
+            changes.states = states;
+        }
     }
 
     /// The transition function, with the circuit breaker's word on a failure.

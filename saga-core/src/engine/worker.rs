@@ -14,12 +14,14 @@ use tokio::{
     time::{Instant, sleep},
 };
 
-use super::{Engine, classify::Aborted, commit::Committed, transaction::result_of};
+use super::{
+    Engine, classify::Aborted, commit::Committed, session::Session, transaction::result_of,
+};
 use crate::{
     delivery::{Delivery, HandlerResult, Target},
     dispatcher::{CallSlot, Job},
     handler::Call,
-    store::{BEGIN, Db, OPEN_GUARD, PooledConnection, Share, in_time, locks::Pid},
+    store::{PooledConnection, Share, in_time},
     transition::find_key,
 };
 
@@ -48,41 +50,6 @@ impl Workers {
             _ => self.job_for_idle.notify_last(),
         }
     }
-}
-
-/// A worker's connection.
-pub(super) struct Session<'a> {
-    pub db: Db<'a>,
-    /// The server process of the current transaction. Behind a pooler, each may have another.
-    pub pid: Pid,
-    /// Whether a handler has had the transaction since the library last checked on it.
-    pub is_in_handler: bool,
-    /// Whether a transaction has begun that no job has used yet.
-    is_fresh: bool,
-}
-
-impl Session<'_> {
-    pub async fn begin(&mut self) -> sqlx::Result<()> {
-        self.is_in_handler = false;
-        if !std::mem::take(&mut self.is_fresh) {
-            self.db.run(begin()).await?;
-        }
-        Ok(())
-    }
-
-    /// If there is `more_work`, the next transaction begins in the same round trip.
-    pub async fn commit(&mut self, more_work: bool) -> sqlx::Result<()> {
-        match more_work {
-            true => self.db.run(format!("COMMIT;{}", begin())).await?,
-            false => self.db.run("COMMIT").await?,
-        }
-        self.is_fresh = more_work;
-        Ok(())
-    }
-}
-
-fn begin() -> String {
-    format!("{BEGIN};{OPEN_GUARD}")
 }
 
 /// An outside call whose intent has committed.
@@ -196,18 +163,13 @@ impl Engine {
         job: Job,
         jobs: &mut impl Jobs,
     ) {
-        let (schema, started) = (&self.database.schema, Instant::now());
+        let (schema, mode, started) = (&self.database.schema, self.mode_of(&job), Instant::now());
         // Transactions begin and end in statements of the library's own, to save round trips. To
         // sqlx this one stays open throughout, so that a handler's own `begin()` makes a savepoint.
-        let lost = match in_time(connection.raw().begin_with(schema.sql(begin()))).await {
+        let lost = match in_time(connection.raw().begin_with(schema.sql(mode.begin()))).await {
             Err(error) => Some((job, error.into(), started)),
             Ok(mut tx) => {
-                let mut session = Session {
-                    db: schema.on(&mut tx),
-                    pid: 0,
-                    is_in_handler: false,
-                    is_fresh: true,
-                };
+                let mut session = Session::begun(schema.on(&mut tx), mode);
                 let lost = self.run_jobs(&mut session, job, jobs).await;
                 // Without a transaction to end, the server would log a warning.
                 let reset = async {
@@ -257,11 +219,8 @@ impl Engine {
                 job = next;
                 continue;
             }
-            // A transaction that stayed open would give the next handler an old `now()`. If this
-            // fails, so does the statement with which `serve` checks the connection.
-            if std::mem::take(&mut session.is_fresh) {
-                in_time(session.db.run("ROLLBACK")).await.ok()?;
-            }
+            // If this fails, so does the statement with which `serve` checks the connection.
+            in_time(session.rest()).await.ok()?;
             job = jobs.next(true).await?;
         }
     }

@@ -6,7 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use super::Inputs;
+use super::{CallStates, Inputs, SagaState, StateValue};
 use crate::event::{Emitted, Envelope};
 
 /// The values given to `Service::state`, by type.
@@ -26,6 +26,8 @@ pub struct Call {
     pub(crate) attempt: u32,
     pub(crate) service: Arc<str>,
     pub(crate) states: Arc<States>,
+    /// None if its handler declares none.
+    pub(crate) saga_states: Option<Arc<CallStates>>,
 }
 
 impl Call {
@@ -79,6 +81,17 @@ impl Call {
     /// The value of this type that the service was given.
     pub fn state<T: Send + Sync + 'static>(&self) -> Option<Arc<T>> {
         self.states.get(&TypeId::of::<T>())?.clone().downcast().ok()
+    }
+
+    /// The saga's state of this type, which the handler must have [declared](super::Spec::saga_state).
+    /// Changes count if it is dropped before the handler returns, and never in an outside call.
+    pub fn saga_state<T: StateValue>(&self) -> anyhow::Result<SagaState<T>> {
+        SagaState::read(&self.saga_states.clone().unwrap_or_default())
+    }
+
+    /// The states that its handler has changed, as JSON by name.
+    pub(crate) fn changed_states(&self) -> anyhow::Result<Vec<(String, String)>> {
+        (self.saga_states.as_ref()).map_or(Ok(Vec::new()), |states| states.changes())
     }
 
     fn key_of(&self, handler: &str) -> String {

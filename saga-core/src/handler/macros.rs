@@ -54,6 +54,34 @@ pub use saga_core_macros::Event;
 /// Only the events are stored, so a compensation receives the first variant that accounts for
 /// them. Give each variant of a step's result events of its own.
 pub use saga_core_macros::OneOf;
+/// Makes a struct stand for a row of a table, so that a plain function can take it by its key.
+///
+/// ```
+/// use saga_core::prelude::*;
+///
+/// #[derive(Row)]
+/// #[row(table = "stock", key = (depot, sku))]
+/// struct Stock {
+///     depot: i32,
+///     sku: String,
+///     #[row(column = "on_hand")]
+///     available: i64,
+/// }
+/// ```
+///
+/// | Option of `#[row(..)]` | Meaning |
+/// |---|---|
+/// | `table = "shop.stock"` | Its table, written as in SQL |
+/// | `key = id`, `key = (depot, sku)` | The fields that make its primary key, or another unique index |
+/// | `column = "on_hand"`, on a field | The column's name, if it is not the field's |
+///
+/// A field has any type that is `Clone` and that sqlx maps to its column. One that sqlx maps to text
+/// also fits an enum or a numeric column. The struct may leave columns out, and those are left
+/// alone. A service does not start if a struct does not match its table.
+///
+/// An inserted row leaves these to the table: the columns that the struct lacks, those that are
+/// `GENERATED ALWAYS`, and a `None` in a column that is `NOT NULL`.
+pub use saga_core_macros::Row;
 /// Makes a function the undo of a [`step`]. It runs once per step or key, at the first of the
 /// events in `on`, and only if the step succeeded or may have. It is retried until it succeeds.
 ///
@@ -134,8 +162,11 @@ pub use saga_core_macros::compensation;
 /// | More events | A join: it runs once per saga when all have arrived, with the latest of each |
 /// | `Vec<E>` after another event | In a join, every `E` so far, oldest first, and at least one. Two with the same data count once |
 /// | `Vec<E>` or `Vec<(E, Meta)>` as the first event | A batch, with an item for each saga |
-/// | `&mut Tx` | The transaction that its writes and events commit in |
-/// | No `&mut Tx` | An outside call: it runs under a lease, with no transaction open |
+/// | `#[key(event.id)] row: &mut R` | In a plain `fn`, a [`Row`](macro@Row) by its key. Also `Option<&mut R>` if it may be absent, and `&mut Option<R>` to insert or delete it |
+/// | `#[keys(event.ids)] rows: &mut Rows<R>` | In a plain `fn`, several [`Rows`](crate::Rows). Without `mut`, rows are only read |
+/// | `&mut Tx` | In an `async fn`, the transaction that its writes and events commit in |
+/// | An `async fn` with no `&mut Tx` | An outside call: it runs under a lease, with no transaction open |
+/// | `&mut SagaState<T>`, `&SagaState<T>` | A [value](crate::SagaState) that is kept for the saga. A batch has it in each item, without `&` |
 /// | [`State<T>`](crate::State) | A value that the service was given |
 /// | [`Meta`](crate::Meta) | The saga's id, the envelope, the attempt and the idempotency key |
 ///
@@ -161,7 +192,7 @@ pub use saga_core_macros::compensation;
 /// | `backoff = "500ms"` | The first wait, which then doubles | 1 s |
 /// | `max_backoff = "5m"` | The longest wait | 60 s |
 /// | `concurrency = 4` | Limits its calls at once in one instance | The service's limit |
-/// | `batch = 60` | [Events in one transaction](crate::spec::Spec::batch), up to 60, or 500 for a `Vec` | 1, or 500 for a `Vec` |
+/// | `batch = 60` | [Events in one transaction](crate::spec::Spec::batch), up to 60 with `&mut Tx`, or 500 for a `Vec` or a plain `fn` | 1 with `&mut Tx`, else 500 |
 ///
 /// For a setting that is known only at run time, change the function's
 /// [`Spec`](crate::spec::Spec): `service.spec(ship::spec().retries(n))`.

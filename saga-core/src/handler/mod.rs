@@ -7,17 +7,20 @@ pub mod glue;
 mod inputs;
 mod macros;
 mod outcome;
+mod saga_state;
 mod spec;
 
 pub use arguments::{Called, Meta, State, Trigger};
 pub use body::Body;
-pub(crate) use body::{BatchFn, Code, PlainFn};
+pub(crate) use body::{BatchFn, Code, Decision, PlainFn};
 pub use call::Call;
 pub(crate) use call::States;
 pub(crate) use inputs::Inputs;
-pub use macros::{Event, OneOf, compensation, handler, step};
-pub(crate) use outcome::{Advice, Advised};
+pub use macros::{Event, OneOf, Row, compensation, handler, step};
+pub(crate) use outcome::{Advice, Advised, bad_data};
 pub use outcome::{Answer, Outcome, Stop, permanent, reject, retry_after};
+pub(crate) use saga_state::CallStates;
+pub use saga_state::{SagaState, StateValue};
 pub(crate) use spec::{MAX_BATCH, MAX_SAVEPOINTS, undo_of};
 pub use spec::{Role, Spec};
 

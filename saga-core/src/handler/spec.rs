@@ -9,8 +9,11 @@ use std::{
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::{Body, Call, Code};
-use crate::event::{Effects, EventType, Shapes};
+use super::{Body, Call, Code, StateValue, saga_state::state_name};
+use crate::{
+    event::{Effects, EventType, Shapes},
+    rows::{Row, RowType},
+};
 
 /// The most events in one call of a batch handler. Each takes a lock, and PostgreSQL's lock
 /// table is small and shared.
@@ -70,6 +73,8 @@ pub struct Spec {
     pub(crate) receipt: Option<String>,
     pub(crate) reply_deadline: Option<(String, Duration)>,
     pub(crate) needs: Vec<(TypeId, &'static str)>,
+    pub(crate) saga_states: Vec<(TypeId, &'static str)>,
+    pub(crate) rows: Vec<&'static RowType>,
     pub(crate) timeout: Duration,
     pub(crate) lease: Option<Duration>,
     pub(crate) retries: u32,
@@ -118,6 +123,8 @@ impl Spec {
             receipt: None,
             reply_deadline: None,
             needs: Vec::new(),
+            saga_states: Vec::new(),
+            rows: Vec::new(),
             timeout: Duration::from_secs(30),
             lease: None,
             retries: 3,
@@ -257,6 +264,19 @@ impl Spec {
         self
     }
 
+    /// Has the saga's state of type `T` read for [`Call::saga_state`].
+    pub fn saga_state<T: StateValue>(mut self) -> Self {
+        self.saga_states
+            .push((TypeId::of::<T>(), state_name::<T>()));
+        self
+    }
+
+    /// Stops the service from starting unless `R` matches its table.
+    pub fn rows<R: Row>(mut self) -> Self {
+        self.rows.push(R::row_type());
+        self
+    }
+
     /// Limits one attempt. The default is 30 s.
     pub fn timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
@@ -297,9 +317,9 @@ impl Spec {
         }
     }
 
-    /// Lets a plain handler take up to `size` events (at most 60) in one transaction, each under
+    /// Lets a handler with `&mut Tx` take up to `size` events (at most 60) in one transaction, each under
     /// a savepoint. Its row locks, `SET LOCAL` and `now()` then last for the whole batch. On a
-    /// batch handler, it lowers the size from 500.
+    /// plain function or a batch handler, it lowers the size from 500.
     pub fn batch(self, size: usize) -> Self {
         Self {
             batch: Some(size),

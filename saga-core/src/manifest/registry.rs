@@ -49,6 +49,11 @@ impl Registered {
         matches!(self.spec.code, Code::Outside(_))
     }
 
+    /// Whether it is given the transaction.
+    pub fn runs_sql(&self) -> bool {
+        matches!(self.spec.code, Code::Plain(_) | Code::Batch(_))
+    }
+
     pub fn is_join(&self) -> bool {
         self.spec.takes.len() > 1
     }
@@ -66,13 +71,10 @@ impl Registered {
 
     /// The most events in one of its transactions.
     pub fn batch(&self) -> usize {
-        self.spec
-            .batch
-            .unwrap_or(if let Code::Batch(_) = self.spec.code {
-                MAX_BATCH
-            } else {
-                1
-            })
+        self.spec.batch.unwrap_or(match self.spec.code {
+            Code::Function(_) | Code::Batch(_) => MAX_BATCH,
+            Code::Plain(_) | Code::Outside(_) => 1,
+        })
     }
 
     pub fn takes(&self, event: &Envelope) -> bool {
@@ -145,7 +147,7 @@ impl Registered {
         );
         let most = match spec.code {
             Code::Plain(_) => MAX_SAVEPOINTS,
-            Code::Batch(_) => MAX_BATCH,
+            Code::Function(_) | Code::Batch(_) => MAX_BATCH,
             Code::Outside(_) => 1,
         };
         ensure!(
@@ -210,6 +212,17 @@ impl Registry {
                 "`{}` has the same identity, `{}`: {fix}",
                 twin.label(),
                 own.id
+            );
+        }
+        for (type_id, name) in &own.spec.saga_states {
+            check_id("state's name", name)?;
+            let mut all = self
+                .handlers
+                .iter()
+                .flat_map(|other| &other.spec.saga_states);
+            ensure!(
+                !all.any(|(other_id, other)| other == name && other_id != type_id),
+                "two types of saga state are called `{name}`: give one `#[serde(rename = \"…\")]`"
             );
         }
         if let Some(step) = &own.spec.undoes {

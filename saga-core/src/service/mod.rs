@@ -19,6 +19,7 @@ use crate::{
     kafka::{Kafka, Link, Topics},
     limits::check_id,
     manifest::{Manifest, Registry},
+    rows::RowType,
     store::{Database, Schema},
     wire::{Decoder, Record},
 };
@@ -197,7 +198,8 @@ impl Service {
     /// Migrates the database and starts to work.
     ///
     /// It waits for PostgreSQL for as long as that takes, and never for Kafka. It fails on a bad
-    /// setting, such as a wrong password, and on handlers that do not fit together.
+    /// setting, such as a wrong password, on handlers that do not fit together, and on a struct that
+    /// does not match its table.
     pub async fn start(self, pool: PgPool) -> Result<Running> {
         let link = self.topics()?;
         let link = link.map(|(kafka, topics)| Link::new(kafka.clone(), topics));
@@ -205,6 +207,19 @@ impl Service {
         let engine = self.engine(pool).await?;
         setup::let_others_learn(&engine.database).await;
         Ok(Running::new(engine, link, &self))
+    }
+
+    /// The structs that its handlers read rows as, each once.
+    fn row_types(&self) -> Vec<&'static RowType> {
+        let mut all: Vec<_> = self
+            .specs
+            .iter()
+            .flat_map(|spec| &spec.rows)
+            .copied()
+            .collect();
+        all.sort_by_key(|own| (own.name, std::ptr::from_ref(*own)));
+        all.dedup_by_key(|own| std::ptr::from_ref(*own));
+        all
     }
 
     /// Its topics and their Kafka, unless all its events are local.
@@ -240,7 +255,7 @@ impl Service {
             "the pool has {connections} connections, and a service needs at least 4"
         );
         let database = Database::new(pool, self.schema.clone());
-        setup::prepare(&database, &manifest, self.migrations.as_deref()).await?;
+        setup::prepare(&database, &manifest, self).await?;
         Ok(Arc::new(Engine::new(
             Arc::new(registry),
             Arc::new(manifest),

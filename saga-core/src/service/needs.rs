@@ -6,7 +6,7 @@ use sqlx::{PgPool, migrate::MigrateError};
 use super::{Service, setup};
 use crate::{
     kafka::Needs,
-    store::{self, Database, Db, functions, grants, in_time, migrate, script},
+    store::{self, Database, Db, functions, grants, in_time, migrate, script, tables::Layout},
 };
 
 impl Service {
@@ -103,6 +103,17 @@ impl Service {
                 "the library's functions are not installed, or are those of an older build"
                     .to_owned(),
             );
+        }
+        // Until all else is there, a table that is missing or out of date is no news.
+        if missing.is_empty() {
+            for row_type in self.row_types() {
+                missing.extend(
+                    Layout::of(db, row_type)
+                        .await?
+                        .err()
+                        .map(|error| format!("{error:#}")),
+                );
+            }
         }
         if has_tables && let Some(owner) = migrate::owner(db).await? {
             missing.extend(fault(setup::check_owner(&self.name, &owner)));

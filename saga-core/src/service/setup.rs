@@ -3,13 +3,14 @@
 use std::{convert::Infallible, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
-use sqlx::{Connection, migrate::Migrator};
+use sqlx::Connection;
 use tokio::time::{Instant, sleep};
 
+use super::Service;
 use crate::{
     engine::ROUTES_LAST,
     manifest::Manifest,
-    store::{self, Database, grants, handlers, in_time, migrate},
+    store::{self, Database, grants, handlers, in_time, migrate, tables::Layout},
 };
 
 const INSUFFICIENT_PRIVILEGE: &str = "42501";
@@ -20,11 +21,11 @@ const ASK_THE_OWNER: &str = "the role may not set up the database: have its owne
 pub(super) async fn prepare(
     database: &Database,
     manifest: &Manifest,
-    migrations: Option<&Migrator>,
+    service: &Service,
 ) -> Result<()> {
     for attempt in 0_u64.. {
         let prepared = tokio::select! {
-            prepared = try_prepare(database, manifest, migrations) => prepared,
+            prepared = try_prepare(database, manifest, service) => prepared,
             never = log_upgrade(database) => match never {},
         };
         let Err(error) = prepared else {
@@ -69,11 +70,7 @@ async fn log_upgrade(database: &Database) -> Infallible {
     }
 }
 
-async fn try_prepare(
-    database: &Database,
-    manifest: &Manifest,
-    migrations: Option<&Migrator>,
-) -> Result<()> {
+async fn try_prepare(database: &Database, manifest: &Manifest, service: &Service) -> Result<()> {
     let mut connection = database
         .connection()
         .await
@@ -92,10 +89,13 @@ async fn try_prepare(
     let owner = handlers::claim_database(db, &manifest.service).await?;
     check_owner(&manifest.service, &owner)?;
     // After that check, since another service's migrations would only look like changed ones.
-    if let Some(migrations) = migrations {
+    if let Some(migrations) = &service.migrations {
         migrate::theirs(db, migrations)
             .await
             .context("cannot migrate the database")?;
+    }
+    for row_type in service.row_types() {
+        Layout::of(db, row_type).await??;
     }
     handlers::declare(db, manifest).await?;
     tx.commit().await?;

@@ -9,8 +9,10 @@ pub(crate) const VERSION: i32 = 1;
 /// In the order in which they depend on each other.
 const FILES: &[&str] = &[
     include_str!("../../sql/base.sql"),
-    include_str!("../../sql/history.sql"),
     include_str!("../../sql/heads.sql"),
+    include_str!("../../sql/history.sql"),
+    include_str!("../../sql/states.sql"),
+    include_str!("../../sql/tables.sql"),
     include_str!("../../sql/pending.sql"),
     include_str!("../../sql/outbox.sql"),
     include_str!("../../sql/claims.sql"),
@@ -61,7 +63,7 @@ mod tests {
         let digest = crate::ids::derive(FILES).to_string();
         assert_eq!(
             (VERSION, &digest[..8]),
-            (1, "4a45fb11"),
+            (1, "eba1a78f"),
             "the files have changed: raise VERSION, unless it is unreleased, and put the new digest here"
         );
     }

@@ -2,7 +2,7 @@
 
 use super::{
     Db, TransactionChanges,
-    rows::{Cell, Insert},
+    cells::{Cell, Insert},
 };
 use crate::transition::{Micros, SagaChanges, Status};
 

@@ -25,6 +25,7 @@ pub(crate) struct SagaRead<'a> {
     pub id: &'a str,
     /// The entries that are needed. If no saga needs any, only heads are read.
     pub wants: Vec<Want<'a>>,
+    pub wants_states: bool,
     /// The row of a timer that is being delivered.
     pub timer: Option<i64>,
 }
@@ -129,6 +130,7 @@ pub(crate) async fn lock_and_read(db: &mut Db<'_>, read: &Read<'_>) -> sqlx::Res
     drop(rows);
 
     read_payloads(db, read, &mut histories, large).await?;
+    read_states(db, read, &mut histories).await?;
     for (saga, history) in read.sagas.iter().zip(&mut histories) {
         let Some(history) = history else { continue };
         if history.last_seq > WINDOW {
@@ -168,6 +170,24 @@ async fn read_payloads(
         if let Some(history) = &mut histories[large.saga] {
             let entry = &mut history.entries[large.entry];
             (entry.data, entry.emitted) = (data, emitted);
+        }
+    }
+    Ok(())
+}
+
+async fn read_states(
+    db: &mut Db<'_>,
+    read: &Read<'_>,
+    histories: &mut [Option<History>],
+) -> sqlx::Result<()> {
+    let wanted = (read.sagas.iter().zip(histories)).filter_map(|(saga, history)| {
+        let known = history.as_mut().filter(|history| history.head.is_some());
+        Some((saga.id, known.filter(|_| saga.wants_states)?))
+    });
+    let (sagas, mut histories): (Vec<_>, Vec<_>) = wanted.unzip();
+    if !sagas.is_empty() {
+        for (n, name, value) in super::states::read(db, &sagas).await? {
+            histories[n as usize].states.insert(name, value);
         }
     }
     Ok(())

@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{
     Db, TransactionChanges,
-    rows::{Cell, Insert},
+    cells::{Cell, Insert},
 };
 use crate::{
     event::{Effects, Envelope},

@@ -5,6 +5,7 @@
 
 mod abandoned;
 pub(crate) mod admin;
+mod cells;
 pub(crate) mod claims;
 mod connection;
 mod control;
@@ -21,9 +22,11 @@ pub(crate) mod locks;
 pub(crate) mod migrate;
 pub(crate) mod outbox;
 pub(crate) mod pending;
-mod rows;
 mod schema;
 pub(crate) mod script;
+mod statement;
+pub(crate) mod states;
+pub(crate) mod tables;
 pub(crate) mod testing;
 #[cfg(test)]
 pub(crate) mod tests;
@@ -43,6 +46,11 @@ pub(crate) use writes::TransactionChanges;
 
 /// History is read after the lock is taken, which only works with a snapshot for each statement.
 pub(crate) const BEGIN: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
+
+/// For a transaction that runs no SQL of a handler's. Its plans are made once for each connection,
+/// perhaps while a table is small, and must still use an index when that is large.
+pub(crate) const PIN_PLANS: &str = "SET LOCAL enable_seqscan = off;SET LOCAL jit = off;\
+    SET LOCAL plan_cache_mode = force_generic_plan";
 
 /// Makes a `COMMIT` fail until [`TransactionChanges::write`] closes the guard.
 pub(crate) const OPEN_GUARD: &str =

@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 
 use super::{
     TransactionChanges,
-    rows::{Insert, Rows},
+    cells::{Cells, Insert},
 };
 use crate::{
     event::{Emitted, Ending, Envelope},
@@ -110,8 +110,8 @@ struct OutboxRow {
 }
 
 impl OutboxRows {
-    pub fn rows(&self) -> Rows {
-        let mut rows = Rows::default();
+    pub fn rows(&self) -> Cells {
+        let mut rows = Cells::default();
         for OutboxRow { topic, events, .. } in &self.0 {
             rows.push([
                 topic.as_str().into(),

@@ -2,8 +2,8 @@
 
 use super::{
     Db, TransactionChanges,
+    cells::{Cell, Insert},
     claims::{CLAIMED, ClaimedRow},
-    rows::{Cell, Insert},
 };
 use crate::{
     delivery::CLAIM_TIME,

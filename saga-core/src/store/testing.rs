@@ -140,8 +140,11 @@ pub(crate) async fn unfinished(db: &mut PgConnection) -> sqlx::Result<Vec<Unfini
     sqlx::query_as(sql).fetch_all(db).await
 }
 
-/// Each saga with its status.
-pub(crate) async fn heads(db: &mut PgConnection) -> sqlx::Result<Vec<(String, String)>> {
-    let query = sqlx::query_as("SELECT id, status::text FROM saga.heads ORDER BY id");
-    query.fetch_all(db).await
+/// Each saga with its status: those that are kept, and those of `also` that were purged.
+pub(crate) async fn heads(
+    db: &mut PgConnection,
+    also: &[String],
+) -> sqlx::Result<Vec<(String, String)>> {
+    let sql = "SELECT id, status::text FROM (TABLE saga.heads UNION SELECT * FROM saga.purged_heads($1)) h";
+    sqlx::query_as(sql).bind(also).fetch_all(db).await
 }

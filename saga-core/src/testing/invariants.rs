@@ -88,9 +88,12 @@ impl World {
             breaches.push((invariant, row.saga_id, text));
         }
 
+        let heard_of: Vec<_> = (self.log.lock().0.iter())
+            .filter_map(|own| own.saga.clone())
+            .collect();
         let mut sagas: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for node in &mut self.nodes {
-            for (saga, status) in store::heads(&mut node.database.db).await? {
+            for (saga, status) in store::heads(&mut node.database.db, &heard_of).await? {
                 let statuses = sagas.entry(saga).or_default();
                 statuses.extend(Status::parse(&status));
             }

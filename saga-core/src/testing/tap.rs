@@ -75,6 +75,16 @@ impl Taps {
 pub(super) fn tapped(n: usize, spec: &Spec, taps: &Arc<Mutex<Taps>>) -> Spec {
     let (taps, retries) = (taps.clone(), spec.retries);
     let Body(code) = match spec.code.clone() {
+        Code::Function(code) => Body(Code::Function(Arc::new(move |call, rows| {
+            if let Some(failure) = taps.lock().failure(n, retries, call) {
+                return Ok(Box::new(|_| Ok(failure)));
+            }
+            let (decide, taps) = (code(call, rows)?, taps.clone());
+            Ok(Box::new(move |rows| {
+                taps.lock().survive()?;
+                decide(rows)
+            }))
+        }))),
         Code::Plain(code) => Body::plain(move |call, tx| {
             let (code, taps) = (code.clone(), taps.clone());
             Box::pin(async move {

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 use super::{Case, Entry, Mark, State, decide::Run};
 use crate::{
     event::{Envelope, Unreadable},
-    handler::{Call, Role, permanent},
+    handler::{Call, CallStates, Role, permanent},
     limits::check_id,
     manifest::{Registered, Registry},
 };
@@ -28,7 +28,10 @@ impl Case<'_> {
                 Arc::new(run.undone_inputs.iter().map(input).collect())
             }
         };
+        let names = own.spec.saga_states.iter().map(|(_, name)| *name);
+        let stored = names.map(|name| (name, self.history.states.get(name).cloned()));
         Ok(Call {
+            saga_states: (stored.len() > 0).then(|| Arc::new(CallStates::new(stored))),
             inputs,
             done: run.done.map(Entry::events).transpose()?,
             key: (!run.key.is_empty()).then(|| run.key.to_owned()),
@@ -82,6 +85,7 @@ fn bare_call(registry: &Registry, own: &Registered, event: &Arc<Envelope>) -> Ca
         attempt: 1,
         service: registry.service.clone(),
         states: registry.states.clone(),
+        saga_states: None,
     }
 }
 

@@ -26,6 +26,8 @@ pub(crate) struct SagaChanges<'a> {
     pub removed: Vec<i64>,
     /// Timers are cancelled by name, so that a transaction need not read them.
     pub cancelled: Vec<TimerId>,
+    /// The states that a handler has changed, as JSON by name.
+    pub states: Vec<(String, String)>,
 
     /// Rows that are written as claimed, for this instance to deliver after the commit.
     pub follow_ups: Vec<Delivery>,
@@ -158,6 +160,7 @@ impl<'a> SagaChanges<'a> {
             updated: Vec::new(),
             removed: Vec::new(),
             cancelled: Vec::new(),
+            states: Vec::new(),
             follow_ups: Vec::new(),
             attempt: None,
             reply: Reply::default(),

@@ -1,6 +1,6 @@
 //! What a service knows of one saga, as read under its lock.
 
-use std::sync::Arc;
+use std::{collections::BTreeMap, sync::Arc};
 
 use bytes::Bytes;
 use serde_json::Value;
@@ -229,6 +229,8 @@ pub(crate) struct History {
     pub rows: Vec<PendingRow>,
     /// The lines that have rows.
     pub lines: Vec<Line>,
+    /// The saga's states as JSON by name, if the delivery's handler takes any.
+    pub states: BTreeMap<String, String>,
     /// Set if the delivery is for a join.
     pub parts: Option<JoinParts>,
 }

@@ -1,5 +1,6 @@
 //! Bugs that are planted in the shop, to prove that a simulation can fail.
 
+use inventory_svc::stock::Stock;
 use order_svc::{commands::OrderOverdue, handlers as order};
 use saga_core::{Handler, prelude::*, testing::simulate};
 use schemas::{OrderConfirmed, PaymentCompleted, PaymentFailed, StockDeducted};
@@ -61,9 +62,12 @@ async fn a_blind_confirm_is_caught() {
 
 /// Forgets that an order can also be cancelled.
 #[compensation(undoes = inventory_svc::handlers::deduct_stock, on = [PaymentFailed])]
-async fn restore_if_unpaid(done: StockDeducted, tx: &mut Tx) -> Result<()> {
-    let lines = Vec::from_iter(done.items.iter());
-    Ok(inventory_svc::stock::put_back(tx, &lines).await?)
+fn restore_if_unpaid(
+    taken: StockDeducted,
+    why: Trigger,
+    #[keys(taken.items.skus())] stock: &mut Rows<Stock>,
+) {
+    inventory_svc::handlers::restore_stock(taken, why, stock);
 }
 
 #[tokio::test]

@@ -1,6 +1,8 @@
 //! `#[step]`, `#[compensation]` and `#[handler]`, which share one expansion.
 
+mod function;
 mod options;
+mod rows;
 mod signature;
 mod spec;
 
@@ -39,10 +41,12 @@ impl Role {
 /// The function as it was written, and a type of the same name that implements `Handler`.
 pub fn expand(role: Role, options: TokenStream, item: TokenStream) -> TokenStream {
     let Ok(function) = syn::parse2::<ItemFn>(item.clone()) else {
-        let message = format!("put `#[{}]` on an `async fn`", role.name());
+        let message = format!("put `#[{}]` on a function", role.name());
         let error = Error::new(Span::call_site(), message).into_compile_error();
         return quote!(#error #item);
     };
+    let mut item = function.clone();
+    rows::remove_attributes(&mut item.sig);
     let (visibility, name) = (&function.vis, &function.sig.ident);
     let doc = format!(
         "The function `{name}` as a {}, for `Service::handle`.",

@@ -106,6 +106,15 @@ impl Options {
 
     /// Checks the options against each other and against the function.
     pub fn check(&self, role: Role, signature: &Signature) -> Result<()> {
+        if let Some(limit) = self.get("timeout").or(self.get("lease"))
+            && matches!(signature.form, Form::Function)
+        {
+            refuse!(
+                limit.path,
+                "a plain function waits for nothing, so it has no `{}`: remove that, or write an `async fn` for an outside call",
+                limit.name
+            );
+        }
         let outside = matches!(signature.form, Form::Outside);
         if let Some(lease) = self.get("lease").filter(|_| !outside) {
             refuse!(

@@ -1,11 +1,11 @@
 //! What a function's signature says about it as a handler.
 
-use syn::{FnArg, Result, ReturnType, Type, parse_quote_spanned};
+use syn::{FnArg, PatType, Result, ReturnType, Type, parse_quote_spanned};
 
-use super::Role;
+use super::{Role, rows::RowArgument};
 use crate::{
     refuse,
-    types::{bare, inside, is, nested, parts, show},
+    types::{bare, inside, is, nested, parts, reference, show},
 };
 
 /// Where an argument's value comes from.
@@ -18,6 +18,9 @@ pub enum Source {
     /// `Meta` or `Trigger`.
     Delivery,
     State,
+    SagaState,
+    /// One or more rows, which [`Signature::rows`] describes.
+    Rows,
     Tx,
     /// The `Vec` of a batch handler.
     Items,
@@ -30,6 +33,8 @@ pub struct Argument<'a> {
 }
 
 pub enum Form<'a> {
+    /// A function that is not async.
+    Function,
     Plain,
     Outside,
     Batch(Item<'a>),
@@ -46,6 +51,9 @@ pub struct Item<'a> {
 
 pub struct Signature<'a> {
     pub arguments: Vec<Argument<'a>>,
+    /// For each argument, how it is written, and the rows that it names if any.
+    pub written: Vec<&'a PatType>,
+    pub rows: Vec<Option<RowArgument<'a>>>,
     pub form: Form<'a>,
     pub returns: Type,
 }
@@ -58,13 +66,17 @@ impl<'a> Signature<'a> {
             ReturnType::Default => parse_quote_spanned!(function.ident.span()=> ()),
         };
         check_concrete(&returns)?;
-        let types = function
+        let written = function
             .inputs
             .iter()
             .filter_map(|argument| match argument {
-                FnArg::Typed(argument) => Some(&*argument.ty),
+                FnArg::Typed(argument) => Some(argument),
                 FnArg::Receiver(_) => None,
             });
+        let written: Vec<_> = written.collect();
+        let rows = written.iter().map(|own| RowArgument::read(own));
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+        let types = (written.iter().zip(&rows)).map(|(own, rows)| (&*own.ty, rows.is_some()));
         let mut arguments = classify(role, types)?;
         let Some(first) = arguments.iter().position(Argument::is_data) else {
             refuse!(function.ident, "{}", role.missing_argument());
@@ -75,16 +87,27 @@ impl<'a> Signature<'a> {
                 "a handler has one transaction: remove this argument"
             );
         }
-        let form = form(role, &arguments, first, &returns)?;
+        let form = match &function.asyncness {
+            None => function_form(role, function, &arguments, first)?,
+            Some(keyword) if rows.iter().any(Option::is_some) => refuse!(
+                keyword,
+                "only a plain function takes rows by key: remove `async`, or read them with `tx: &mut Tx`"
+            ),
+            Some(_) => async_form(role, &arguments, first, &returns)?,
+        };
+        RowArgument::check_all(&Vec::from_iter(rows.iter().flatten()))?;
         if let Form::Batch(_) | Form::PlainOrBatch(_) = form {
             arguments[first].source = Source::Items;
         }
         let signature = Self {
             arguments,
+            written,
+            rows,
             form,
             returns,
         };
         signature.check_events()?;
+        signature.check_states()?;
         Ok(signature)
     }
 
@@ -92,7 +115,7 @@ impl<'a> Signature<'a> {
     pub fn of(&self, source: Source) -> impl Iterator<Item = &'a Type> {
         let item = match &self.form {
             Form::Batch(item) | Form::PlainOrBatch(item) => &item.parts[..],
-            Form::Plain | Form::Outside => &[],
+            Form::Function | Form::Plain | Form::Outside => &[],
         };
         item.iter()
             .chain(&self.arguments)
@@ -102,6 +125,32 @@ impl<'a> Signature<'a> {
 
     pub fn events(&self) -> impl Iterator<Item = &'a Type> {
         self.of(Source::Event)
+    }
+
+    fn check_states(&self) -> Result<()> {
+        let (is_batch, mut seen) = (
+            matches!(self.form, Form::Batch(_) | Form::PlainOrBatch(_)),
+            Vec::new(),
+        );
+        for ty in self.of(Source::SagaState) {
+            let state = show(owned(ty));
+            match (reference(ty), &self.form) {
+                (Some(_), _) if is_batch => {
+                    refuse!(ty, "a batch owns its items: write `{state}`, without `&`")
+                }
+                (None | Some((_, true)), Form::Outside) => refuse!(
+                    ty,
+                    "an outside call has no transaction, so it can only read the state: write `&{state}`. To \
+                     change it, remove `async`, or take `tx: &mut Tx`"
+                ),
+                (None, _) if !is_batch => {
+                    refuse!(ty, "write `&mut {state}`, or `&{state}` to only read it")
+                }
+                _ if seen.contains(&state) => refuse!(ty, "`{state}` is taken twice: remove one"),
+                _ => seen.push(state),
+            }
+        }
+        Ok(())
     }
 
     fn check_events(&self) -> Result<()> {
@@ -127,6 +176,11 @@ impl Argument<'_> {
     }
 }
 
+/// The type itself, or what it refers to.
+pub fn owned(ty: &Type) -> &Type {
+    reference(ty).map_or(ty, |(target, _)| target)
+}
+
 fn check_function(function: &syn::Signature) -> Result<()> {
     if let Some(receiver) = function.receiver() {
         refuse!(
@@ -134,9 +188,6 @@ fn check_function(function: &syn::Signature) -> Result<()> {
             "a handler is a free function: move it out of the `impl`, and take `State<T>` in \
              place of `self`"
         );
-    }
-    if function.asyncness.is_none() {
-        refuse!(function.fn_token, "a handler is async: write `async fn`");
     }
     if let Some(keyword) = &function.unsafety {
         refuse!(keyword, "a handler must be safe to call: remove `unsafe`");
@@ -165,13 +216,14 @@ fn check_concrete(ty: &Type) -> Result<()> {
     }
 }
 
+/// Each type comes with whether its argument names rows.
 fn classify<'a>(
     role: Role,
-    types: impl IntoIterator<Item = &'a Type>,
+    types: impl IntoIterator<Item = (&'a Type, bool)>,
 ) -> Result<Vec<Argument<'a>>> {
     let mut arguments = Vec::<Argument>::new();
-    for ty in types {
-        let mut source = source(ty)?;
+    for (ty, has_key) in types {
+        let mut source = if has_key { Source::Rows } else { source(ty)? };
         if role == Role::Compensation {
             if source == Source::Event && !arguments.iter().any(Argument::is_data) {
                 source = Source::Done;
@@ -189,10 +241,10 @@ fn classify<'a>(
 
 fn source(ty: &Type) -> Result<Source> {
     check_concrete(ty)?;
-    let (target, borrowed, mutable) = match bare(ty) {
-        Type::Reference(reference) => (&*reference.elem, true, reference.mutability.is_some()),
-        ty => (ty, false, false),
-    };
+    let (target, mutable) = reference(ty).unwrap_or((ty, false));
+    if is(target, &["SagaState"]) {
+        return Ok(Source::SagaState);
+    }
     let connection = is(target, &["Tx", "PgConnection"]);
     if connection && mutable {
         return Ok(Source::Tx);
@@ -212,10 +264,23 @@ fn source(ty: &Type) -> Result<Source> {
             show(&slice.elem)
         );
     }
-    if borrowed {
+    if inside(target, &["Rows"]).is_some() {
         refuse!(
             ty,
-            "a handler owns its arguments: write `{}`, without `&`",
+            "say which rows these are: put `#[keys(..)]` before the argument, as in `#[keys(order.skus())]`"
+        );
+    }
+    if mutable || inside(ty, &["Option"]).and_then(reference).is_some() {
+        refuse!(
+            ty,
+            "say which row this is: put `#[key(..)]` before the argument, as in `#[key(order.customer_id)]`. \
+             An event is taken without `&`"
+        );
+    }
+    if reference(ty).is_some() {
+        refuse!(
+            ty,
+            "a handler owns its arguments: write `{}`, without `&`. A row needs `#[key(..)]` before the argument",
             show(target)
         );
     }
@@ -226,8 +291,35 @@ fn source(ty: &Type) -> Result<Source> {
     })
 }
 
+fn function_form<'a>(
+    role: Role,
+    function: &syn::Signature,
+    arguments: &[Argument],
+    first: usize,
+) -> Result<Form<'a>> {
+    if arguments
+        .iter()
+        .any(|argument| argument.source == Source::Tx)
+    {
+        refuse!(
+            function.fn_token,
+            "a handler with `&mut Tx` is async: write `async fn`. A plain function takes rows with `#[key(..)]` instead"
+        );
+    }
+    // What a step emits can itself be a `Vec`.
+    if let Some(item) = inside(arguments[first].ty, &["Vec"]).filter(|_| role != Role::Compensation)
+    {
+        refuse!(
+            arguments[first].ty,
+            "the library batches a plain function by itself: take one `{}`",
+            show(item)
+        );
+    }
+    Ok(Form::Function)
+}
+
 /// Tells the form from the arguments, of which `first` is the first that holds events.
-fn form<'a>(
+fn async_form<'a>(
     role: Role,
     arguments: &[Argument<'a>],
     first: usize,
@@ -251,7 +343,7 @@ fn form<'a>(
         // What a step emits can itself be a tuple, or a `Vec`.
         is_tuple &= parts(item)
             .iter()
-            .any(|part| is(part, &["Meta", "Trigger"]));
+            .any(|part| is(owned(part), &["Meta", "Trigger", "SagaState"]));
         if !is_tuple && !is(item, &["Called"]) {
             let returns_list = nested(returns).iter().any(|ty| is(ty, &["Vec"]));
             if !has_tx || per_saga.is_some() || !returns_list {
@@ -271,7 +363,7 @@ fn form<'a>(
             } else {
                 item
             }),
-            show(argument.ty),
+            show(owned(argument.ty)),
             if argument.is_data() {
                 ". For a join, put the `Vec` after this argument"
             } else {
@@ -286,7 +378,8 @@ fn form<'a>(
              outside call"
         );
     }
-    let parts = classify(role, if is_tuple { parts(item) } else { vec![item] })?;
+    let parts = if is_tuple { parts(item) } else { vec![item] };
+    let parts = classify(role, parts.into_iter().map(|ty| (ty, false)))?;
     if let Some(shared) = parts
         .iter()
         .find(|part| matches!(part.source, Source::State | Source::Tx))

@@ -5,9 +5,9 @@ use quote::{ToTokens, quote};
 use syn::{Expr, Ident, Result, Type, ext::IdentExt};
 
 use super::{
-    Role,
+    Role, function,
     options::{Options, Undo},
-    signature::{Argument, Form, Item, Signature, Source},
+    signature::{Argument, Form, Item, Signature, Source, owned},
 };
 use crate::types;
 
@@ -17,7 +17,7 @@ macro_rules! glue {
 }
 
 /// A variable that the user's code cannot see, and that hides none of its names.
-fn local(name: &str) -> Ident {
+pub fn local(name: &str) -> Ident {
     Ident::new(name, Span::mixed_site())
 }
 
@@ -37,10 +37,10 @@ impl Expansion<'_> {
         let (spec, checks, step) = (self.spec(), self.checks(), self.step_traits());
         let takes = self.takes();
         let context = glue!(Context);
-        let needs = self
-            .signature
-            .of(Source::State)
-            .map(|ty| quote!(<#ty as #context>::declare));
+        let states = [Source::State, Source::SagaState].map(|source| self.signature.of(source));
+        let needs =
+            (states.into_iter().flatten().map(owned)).map(|ty| quote!(<#ty as #context>::declare));
+        let rows = self.signature.rows.iter().flatten().map(|own| own.row);
         let value = local("spec");
         Ok(quote! {
             #[automatically_derived]
@@ -49,7 +49,7 @@ impl Expansion<'_> {
                     #checks
                     let #value = #spec;
                     #(let #value = #needs(#value);)*
-                    #value.label(#label) #takes #functions #setters
+                    #value.label(#label) #(.rows::<#rows>())* #takes #functions #setters
                 }
             }
             #step
@@ -65,7 +65,7 @@ impl Expansion<'_> {
     fn answer(&self) -> TokenStream {
         let (returns, batch) = (&self.signature.returns, glue!(Batch));
         match self.signature.form {
-            Form::Plain | Form::Outside => quote!(#returns),
+            Form::Function | Form::Plain | Form::Outside => quote!(#returns),
             Form::Batch(_) | Form::PlainOrBatch(_) => quote!(<#returns as #batch>::Item),
         }
     }
@@ -74,7 +74,7 @@ impl Expansion<'_> {
     fn spec(&self) -> TokenStream {
         let [call, tx] = ["call", "tx"].map(local);
         let (body, boxed) = (quote!(::saga_core::spec::Body), glue!(Box::pin));
-        let (answers, run) = (self.answers(), self.run());
+        let answers = self.answers();
         let role = Ident::new(self.role.name(), Span::call_site());
         let new = |body: TokenStream, emits: TokenStream| {
             let step = self.undo.iter().map(|undo| &undo.step);
@@ -82,8 +82,9 @@ impl Expansion<'_> {
             let spec = quote!(::saga_core::spec::Spec::#role(#identity #body));
             quote!(#spec.emits(#emits).rejects(#answers::rejects()))
         };
-        let emits = quote!(#answers::emits());
+        let (emits, run) = (quote!(#answers::emits()), self.run());
         match &self.signature.form {
+            Form::Function => new(function::body(self.name, &self.signature, &answers), emits),
             Form::Plain => new(
                 quote!(#body::plain(|#call, #tx| #boxed(async move { #answers::answer(#run) }))),
                 emits,
@@ -248,15 +249,26 @@ impl Expansion<'_> {
     }
 }
 
-/// An argument's value, in a function that has `call`.
-fn read(&Argument { source, ty }: &Argument) -> TokenStream {
+/// An argument, in a function that has `call`.
+fn read(argument: &Argument) -> TokenStream {
+    let value = read_owned(argument);
+    match argument.source == Source::SagaState && types::reference(argument.ty).is_some() {
+        true => quote!(&mut #value),
+        false => value,
+    }
+}
+
+/// The same, or what it refers to if it is a saga's state.
+pub fn read_owned(&Argument { source, ty }: &Argument) -> TokenStream {
     let from = match source {
         Source::Tx => return local("tx").into_token_stream(),
         Source::Items => return local("items").into_token_stream(),
+        // Only a plain function has rows, and it reads them itself.
+        Source::Rows => return TokenStream::new(),
         Source::Event => glue!(Part),
         Source::Done => glue!(Done),
-        Source::Delivery | Source::State => glue!(Context),
+        Source::Delivery | Source::State | Source::SagaState => glue!(Context),
     };
-    let call = local("call");
+    let (ty, call) = (owned(ty), local("call"));
     quote!(<#ty as #from>::read(#call)?)
 }

@@ -13,27 +13,41 @@ use crate::{
     delivery::{Origin, Receipt, Reply},
     event::{Effects, Envelope, EventType},
     handler::{Body, Spec},
+    rows::RowSet,
 };
 
 pub const PLAIN: usize = 0;
 pub const BATCHED: usize = 1;
 pub const LIMITED: usize = 2;
-pub const CALL: usize = 3;
+pub const FUNCTIONS: [usize; 2] = [3, 4];
+pub const CALL: usize = 5;
 
 /// Each handler's `batch` and `concurrency`.
-const LIMITS: [(usize, usize); 4] = [(1, 100), (5, 100), (1, 2), (3, 3)];
+const LIMITS: [(usize, usize); 6] = [(1, 100), (5, 100), (1, 2), (4, 100), (6, 1), (3, 3)];
 
 fn registry() -> Registry {
     let done = || Box::pin(async { Ok(Effects::default()) });
     let specs = LIMITS.iter().enumerate().map(|(n, (batch, concurrency))| {
         let spec = match n {
             CALL => Spec::handler(Body::outside(move |_| done())),
+            _ if FUNCTIONS.contains(&n) => Spec::handler(Body::function(|_, _| {
+                Ok(|_: &mut RowSet| Ok(Effects::default()))
+            }))
+            .batch(*batch),
             _ => Spec::handler(Body::plain(move |_, _| done())).batch(*batch),
         };
         let spec = spec.name(format!("h{n}")).concurrency(*concurrency);
         spec.takes([EventType::local("Event")])
     });
     Registry::new("test", &specs.collect::<Vec<_>>(), Default::default()).unwrap()
+}
+
+/// How many of a job's deliveries are for this handler.
+pub fn share_of(job: &Job, handler: usize) -> usize {
+    let targets = job.deliveries.iter().map(|own| &own.target);
+    targets
+        .filter(|target| **target == Target::Own(handler))
+        .count()
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -148,19 +162,32 @@ impl Model {
             );
         }
         for job in jobs {
-            let in_lane = jobs.iter().filter(|other| other.lane == job.lane).count();
+            let in_lane = jobs
+                .iter()
+                .filter(|other| other.lane() == job.lane())
+                .count();
             assert!(
                 in_lane == 1 || in_lane < workers,
                 "one lane has every worker"
             );
-            assert!(job.lane != SUSPECTS || in_lane == 1 && job.deliveries.len() == 1);
+            assert!(job.lane() != SUSPECTS || in_lane == 1 && job.deliveries.len() == 1);
             if let Some(handler) = job.handler {
-                assert!((1..=LIMITS[handler].0).contains(&job.deliveries.len()));
-                assert!((job.deliveries.iter()).all(|own| own.target == Target::Own(handler)));
+                let others = if FUNCTIONS.contains(&handler) {
+                    &FUNCTIONS[..]
+                } else {
+                    &[handler]
+                };
+                assert!(others.iter().all(|n| share_of(job, *n) <= LIMITS[*n].0));
+                assert_eq!(
+                    others.iter().map(|n| share_of(job, *n)).sum::<usize>(),
+                    job.deliveries.len()
+                );
             }
         }
         for (handler, (_, concurrency)) in LIMITS.into_iter().enumerate() {
-            let own = jobs.iter().filter(|job| job.handler == Some(handler));
+            let own = jobs
+                .iter()
+                .filter(|job| job.handler.is_some() && share_of(job, handler) > 0);
             let running = match handler {
                 CALL => own.map(|job| job.deliveries.len()).sum::<usize>() + self.calls.len(),
                 _ => own.count(),
@@ -253,6 +280,7 @@ impl Model {
         let dispatcher = &self.dispatcher;
         assert!(dispatcher.is_empty() && !dispatcher.has_calls() && !dispatcher.has_transactions());
         assert!(dispatcher.claims.is_empty() && dispatcher.crowded_sagas().is_empty());
+        assert_eq!(dispatcher.shared.running, 0);
         assert_eq!(dispatcher.usage, Usage::default());
         let is_clear =
             |lane: &Lane| lane.bytes + lane.scheduled + lane.transactions + lane.slots == 0;

@@ -6,7 +6,7 @@ use anyhow::{Context as _, Result};
 
 use crate::{
     event::{Envelope, Event, EventType, Unreadable},
-    handler::{Call, Meta, Spec, State, Trigger},
+    handler::{Call, Meta, SagaState, Spec, State, StateValue, Trigger},
 };
 
 /// An event, or an enum of events.
@@ -39,8 +39,9 @@ impl<E: Event> Input for E {
     message = "a handler cannot take `{Self}`",
     label = "not an event",
     note = "for an event, derive `Event`, or `OneOf` on an enum with an event in each variant",
+    note = "for a row, write `#[key(..)] row: &mut {Self}`",
     note = "for a value that handlers share, take `State<{Self}>`",
-    note = "`State<T>`, `Meta`, `Trigger`, `&mut Tx` and a batch's `Vec` are known by these names, \
+    note = "`State<T>`, `SagaState<T>`, `Meta`, `Trigger`, `&mut Tx` and a batch's `Vec` are known by these names, \
             so write them without an alias"
 )]
 pub trait Part: Sized + Send + 'static {
@@ -153,6 +154,16 @@ impl<T: Send + Sync + 'static> Context for State<T> {
     fn read(call: &Call) -> Result<Self> {
         let state = call.state().map(Self);
         state.with_context(|| format!("the service has no state of type {}", type_name::<T>()))
+    }
+}
+
+impl<T: StateValue> Context for SagaState<T> {
+    fn declare(spec: Spec) -> Spec {
+        spec.saga_state::<T>()
+    }
+
+    fn read(call: &Call) -> Result<Self> {
+        call.saga_state()
     }
 }
 

@@ -6,14 +6,18 @@
 mod inputs;
 mod restore;
 mod results;
+mod rows;
 #[cfg(test)]
 mod tests;
 mod undo;
 mod variants;
 
-pub use std::{assert, boxed::Box, option::Option, result::Result::Ok, time::Duration, vec::Vec};
+pub use std::{
+    assert, boxed::Box, option::Option, result::Result::Ok, time::Duration, vec, vec::Vec,
+};
 
 pub use inputs::{Context, Input, Part, key};
 pub use results::{Answers, Batch, Rejects, each};
+pub use rows::{Column, ToKey, optional_row, required_row};
 pub use undo::{Done, Step, Takes, step, takes};
 pub use variants::{Variant, longest};

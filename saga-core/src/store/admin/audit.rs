@@ -24,16 +24,17 @@ pub(crate) struct Range<'a> {
     pub ids: Option<&'a [String]>,
 }
 
-/// The next heads: id, status, and end or else start.
+/// The next heads: id, status, and end or else start. Tombstones are found only by their `ids`.
 pub(crate) async fn heads(
     db: &mut Db<'_>,
     after: &str,
     ids: Option<&[String]>,
     most: usize,
 ) -> sqlx::Result<Vec<(String, String, Micros)>> {
+    let heads = ids.map_or("saga.heads", |_| "saga.find_heads($2)");
     let sql = format!(
-        "SELECT h.id, {STATUS}, saga.to_micros(coalesce(h.ended_at, h.started_at)) FROM saga.heads h
-         WHERE h.id > $1 AND ($2 IS NULL OR h.id = ANY ($2)) ORDER BY h.id LIMIT {most}"
+        "SELECT h.id, {STATUS}, saga.to_micros(coalesce(h.ended_at, h.started_at)) FROM {heads} h
+         WHERE h.id COLLATE \"C\" > $1 ORDER BY h.id COLLATE \"C\" LIMIT {most}"
     );
     sqlx::query_as(db.sql(sql))
         .bind(after)

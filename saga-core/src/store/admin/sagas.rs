@@ -29,7 +29,7 @@ pub(crate) async fn summaries(
     let sql = format!(
         "SELECT json_build_object('id', h.id, 'kind', h.kind, 'status', {STATUS}, 'started', h.started_at,
              'ended', h.ended_at, 'stuck', t.stuck, 'undoing', t.undoing)
-         FROM saga.heads h, saga.trouble(h.id, $1) t WHERE h.id = ANY ($2)"
+         FROM saga.find_heads($2) h, saga.trouble(h.id, $1) t"
     );
     all(query_scalar(db.sql(sql)).bind(absent).bind(ids), db).await
 }

@@ -51,6 +51,7 @@ async fn read(
     let sagas = sagas.iter().map(|id| SagaRead {
         id,
         wants: vec![Want::All(handler)],
+        wants_states: false,
         timer: None,
     });
     let read = Read {
@@ -124,7 +125,7 @@ async fn round_trip(db: &mut Db<'_>, context: &Context, seed: u64) {
     let mut writes = TransactionChanges::default();
     writes.add(&changes);
     writes.add_outgoing(&topic, &outgoing[0]);
-    writes.write(db, false).await.unwrap();
+    writes.write(db, false, &Default::default()).await.unwrap();
     db.run("COMMIT").await.unwrap();
 
     let mut found = history(db, &event.saga, &handler).await;

@@ -16,7 +16,7 @@ async fn answers<H: Handler>(calls: &[Call]) -> Vec<String> {
                 answers.push(code(call, &mut tx).await);
             }
         }
-        Code::Outside(_) => panic!("an outside call"),
+        Code::Function(_) | Code::Outside(_) => panic!("it takes no transaction"),
     }
     let words = |effects: Effects| {
         let words = effects
