@@ -14,6 +14,7 @@ pages! {
     guarantees: "guarantees.md",
     handlers: "handlers.md",
     readme: "../README.md",
+    rows: "rows.md",
     security: "security.md",
     testing: "testing.md",
     tutorial: "tutorial.md",

@@ -37,12 +37,13 @@ impl Program {
 }
 
 /// Name, program, and the modifiers that the name stands for.
-const KNOWN: [(&str, Program, &[&str]); 16] = [
+const KNOWN: [(&str, Program, &[&str]); 17] = [
     ("saga", Program::Services, &[]),
     ("saga-1p", Program::Services, &["PARTITIONS=1"]),
     ("saga-plain", Program::PlainShop, &["BATCH=1"]),
     ("saga-batched", Program::PlainShop, &["BATCH=60"]),
     ("saga-flow", Program::FlowShop, &[]),
+    ("jobs-function", Program::JobShop, &["KIND=function"]),
     ("jobs-batch", Program::JobShop, &["KIND=batch"]),
     ("jobs-plain", Program::JobShop, &["KIND=plain"]),
     ("jobs-batched", Program::JobShop, &["KIND=batched"]),
@@ -67,6 +68,8 @@ pub struct Contender {
     pub program: Program,
     pub instances: usize,
     pub history: bool,
+    /// Whether a transaction stays open in each of its databases.
+    pub snapshot: bool,
     /// Of two with one name, the later counts.
     pub env: Vec<(String, String)>,
 }
@@ -78,6 +81,7 @@ impl Contender {
              Modifiers follow a name, as in saga+x3+PARTITIONS=12:\n  \
              +x2 to +x9   so many instances of each service (saga contenders only)\n  \
              +history     runs bench/history.sql in each database first (saga contenders only)\n  \
+             +snapshot    holds a snapshot in each database throughout (saga contenders only)\n  \
              +NAME=VALUE  an environment variable",
             names()
         )
@@ -92,7 +96,10 @@ impl Contender {
         match modifier.strip_prefix('x').map(str::parse) {
             Some(Ok(instances @ 1..=9)) => self.instances = instances,
             _ if modifier == "history" => self.history = true,
-            _ => bail!("{modifier:?} is no modifier: use +x2 to +x9, +history or +NAME=VALUE"),
+            _ if modifier == "snapshot" => self.snapshot = true,
+            _ => bail!(
+                "{modifier:?} is no modifier: use +x2 to +x9, +history, +snapshot or +NAME=VALUE"
+            ),
         }
         ensure!(
             self.program.peer().is_none(),
@@ -140,6 +147,7 @@ impl FromStr for Contender {
             program,
             instances: 1,
             history: false,
+            snapshot: false,
             env: Vec::new(),
         };
         preset

@@ -43,6 +43,8 @@ pub struct Deployment {
     children: Vec<Child>,
     /// Every instance of every service.
     endpoints: Vec<Endpoint>,
+    /// Sessions that each keep a transaction open.
+    snapshots: Vec<sqlx::PgConnection>,
 }
 
 struct Child {
@@ -84,6 +86,7 @@ impl Deployment {
             ledgers: HashMap::new(),
             topic_prefix: String::new(),
             children: Vec::new(),
+            snapshots: Vec::new(),
             endpoints,
         })
     }
@@ -152,6 +155,7 @@ impl Deployment {
             ledgers: HashMap::new(),
             topic_prefix,
             children,
+            snapshots: Vec::new(),
             endpoints: ports
                 .iter()
                 .flatten()
@@ -161,6 +165,13 @@ impl Deployment {
         deployment.wait_until_ready().await?;
         if contender.history {
             deployment.store_history(servers).await?;
+        }
+        for (_, database) in deployment.databases.iter().filter(|_| contender.snapshot) {
+            let mut session = servers.connect(Some(database)).await?;
+            let hold =
+                sqlx::raw_sql("begin isolation level repeatable read; select from saga.service");
+            hold.execute(&mut session).await?;
+            deployment.snapshots.push(session);
         }
         Ok(deployment)
     }

@@ -15,6 +15,7 @@ mod report;
 mod rounds;
 mod run;
 mod servers;
+mod storage;
 mod timer;
 mod trouble;
 mod workload;

@@ -80,6 +80,10 @@ pub struct Options {
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u64).range(..=DAY))]
     pub warm_kafka: Option<u64>,
 
+    /// Afterwards, prints the bytes that the library has stored for each order
+    #[arg(long, conflicts_with = "troubles")]
+    pub storage: bool,
+
     /// Adds 1 ms to every round trip to PostgreSQL, for all contenders
     #[arg(long, conflicts_with = "url")]
     pub postgres_delay: bool,

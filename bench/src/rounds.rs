@@ -41,6 +41,14 @@ pub async fn compete(
             .workloads
             .push(measure(options, servers, &mut all, workload, pace).await);
     }
+    let is_ours = |one: &&Deployment| one.program.is_some_and(|program| program.peer().is_none());
+    for one in all.iter().filter(|_| options.storage).filter(is_ours) {
+        let [kept, purged] = crate::storage::per_order(servers, one).await?;
+        println!(
+            "{}: {kept} bytes for each order, and {purged} after the purge",
+            one.name
+        );
+    }
     Ok(())
 }
 

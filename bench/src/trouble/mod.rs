@@ -54,8 +54,8 @@ impl Trouble {
             Self::Overload => "saga",
             Self::Locked | Self::LockedAccount => "saga saga-plain saga-batched saga-flow",
             // A flow's local steps take nothing from Kafka.
-            Self::Suspect => "jobs-batch jobs-plain jobs-batched jobs-call",
-            _ => "jobs-batch jobs-plain jobs-batched jobs-flow jobs-call",
+            Self::Suspect => "jobs-function jobs-batch jobs-plain jobs-batched jobs-call",
+            _ => "jobs-function jobs-batch jobs-plain jobs-batched jobs-flow jobs-call",
         };
         if named.is_empty() {
             return usual.split(' ').map(str::parse).collect();

@@ -17,39 +17,49 @@ pub struct ParcelShipped {
     pub units: i64,
 }
 
+/// A row of the table `parcels`.
+#[derive(Row)]
+#[row(table = "parcels", key = order_id)]
+pub struct Parcel {
+    order_id: String,
+    customer_id: String,
+    units: i64,
+    status: String,
+}
+
 /// Packs an order while the shop is still deciding on it.
 #[step]
-pub async fn pack(order: OrderCreated, tx: &mut Tx) -> Result<ParcelPacked> {
-    let units: i64 = order.items.iter().map(|line| line.quantity.get()).sum();
-    sqlx::query("INSERT INTO parcels VALUES ($1, $2, $3, 'packed')")
-        .bind(&order.order_id)
-        .bind(order.customer_id.as_str())
-        .bind(units)
-        .execute(tx)
-        .await?;
-    Ok(ParcelPacked {
+pub fn pack(
+    order: OrderCreated,
+    #[key(order.order_id)] parcel: &mut Option<Parcel>,
+) -> ParcelPacked {
+    *parcel = Some(Parcel {
+        order_id: order.order_id.clone(),
+        customer_id: order.customer_id.to_string(),
+        units: order.items.iter().map(|line| line.quantity.get()).sum(),
+        status: "packed".into(),
+    });
+    ParcelPacked {
         order_id: order.order_id,
-    })
+    }
 }
 
 /// Unpacks what was packed for an order that is cancelled.
 #[compensation(undoes = pack, on = [OrderCancelled])]
-pub async fn unpack(parcel: ParcelPacked, tx: &mut Tx) -> Result<()> {
-    sqlx::query("UPDATE parcels SET status = 'unpacked' WHERE order_id = $1")
-        .bind(parcel.order_id)
-        .execute(tx)
-        .await?;
-    Ok(())
+pub fn unpack(packed: ParcelPacked, #[key(packed.order_id)] parcel: &mut Parcel) {
+    parcel.status = "unpacked".into();
 }
 
 /// Ships an order that is both packed and confirmed, whichever comes first.
 #[handler]
-pub async fn ship(parcel: ParcelPacked, _: OrderConfirmed, tx: &mut Tx) -> Result<ParcelShipped> {
-    let ParcelPacked { order_id } = parcel;
-    let sql = "UPDATE parcels SET status = 'shipped' WHERE order_id = $1 RETURNING units";
-    let units = sqlx::query_scalar(sql)
-        .bind(&order_id)
-        .fetch_one(tx)
-        .await?;
-    Ok(ParcelShipped { order_id, units })
+pub fn ship(
+    packed: ParcelPacked,
+    _: OrderConfirmed,
+    #[key(packed.order_id)] parcel: &mut Parcel,
+) -> ParcelShipped {
+    parcel.status = "shipped".into();
+    ParcelShipped {
+        order_id: packed.order_id,
+        units: parcel.units,
+    }
 }

@@ -33,6 +33,11 @@ pub trait Row: Fields + Sized {
 }
 
 /// A row of any type.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a row",
+    label = "not a row",
+    note = "put `#[derive(Row)]` on `{Self}`"
+)]
 pub trait Fields: Any + Send + Sync {
     /// The field at this place in [`RowType::fields`].
     fn field(&self, place: usize) -> &dyn Field;

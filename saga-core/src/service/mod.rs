@@ -53,7 +53,7 @@ pub struct Service {
     watches: Vec<EventType>,
     emits: Vec<EventType>,
     pub(crate) decoders: HashMap<String, Decoder>,
-    migrations: Option<Arc<Migrator>>,
+    pub(crate) migrations: Option<Arc<Migrator>>,
     pub(crate) retention: Duration,
     overdue: Duration,
     shutdown_grace: Duration,

@@ -20,7 +20,8 @@ async fn start(world: &World, retention: Duration) -> Instance {
     (world.start_service(service(specs).retention(retention))).await
 }
 
-const HEADS: &str = "SELECT id, status FROM saga.heads ORDER BY id";
+const HEADS: &str =
+    "SELECT id, status FROM saga.find_heads('{dead,early,ended,late,open,s,timer}') ORDER BY id";
 
 #[tokio::test]
 async fn a_saga_is_kept_while_it_is_open_or_has_anything_pending() {
@@ -108,6 +109,28 @@ async fn nothing_that_comes_for_a_purged_saga_is_new_work() {
     world.count("saga.journal WHERE saga = 's'", 0).await;
 }
 
+#[tokio::test]
+async fn a_snapshot_from_before_the_purge_cannot_bring_a_saga_back() {
+    let world = World::new().await;
+    let _topics = world.topics().await;
+    let instance = start(&world, Duration::from_secs(3_600)).await;
+    // One snapshot has the saga as it ended. The other is from before it began.
+    let snapshot = async || {
+        let begin = "BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT FROM saga.heads";
+        world.pool.begin_with(begin).await.unwrap()
+    };
+    let before = snapshot().await;
+    instance.command("s", "End").await.unwrap();
+    let after = snapshot().await;
+    world.expect("SELECT saga.erase('{s}')", &["1"]).await;
+    for mut tx in [before, after] {
+        let emit = instance
+            .emit(&mut tx, "s", Events(vec![event("Note")]))
+            .await;
+        assert!(format!("{:#}", emit.unwrap_err()).contains("could not serialize"));
+    }
+}
+
 /// Fills the tables with sagas that are due, of three kinds and both endings, and works meanwhile.
 async fn purge_many(sagas: usize) {
     let world = World::new().await;
@@ -138,9 +161,8 @@ async fn purge_many(sagas: usize) {
         count = world.sql(purged).await.remove(0);
     }
     assert_eq!(world.sql("SELECT max(sagas) FROM purges").await, ["500"]);
-    world
-        .count("saga.heads WHERE status = 'purged'", sagas)
-        .await;
+    world.count("saga.tombstones", sagas).await;
+    world.expect("SELECT id FROM saga.heads", &["live"]).await;
 }
 
 #[tokio::test]

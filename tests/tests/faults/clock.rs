@@ -71,10 +71,7 @@ fn a_wrong_clock_changes_nothing(minutes: i64) -> Result<()> {
     assert_eq!(post(&shop)?, expired);
     let due = "saga.pending where due between now() + '25 min' and now() + '30 min'";
     assert_eq!(shop.db(Order).count(due)?, 1);
-    assert_eq!(
-        shop.db(Order).count("saga.heads where status = 'purged'")?,
-        0
-    );
+    assert_eq!(shop.db(Order).count("saga.tombstones")?, 0);
 
     // Its events are new to services whose clocks are right.
     shop.start(&[Inventory, Payment])?;

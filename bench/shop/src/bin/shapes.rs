@@ -1,5 +1,6 @@
 //! Times shapes of work that the shop never has, through the library alone, on a PostgreSQL of
-//! its own: one very long saga, one with very many timers, and a slow handler beside a fast one.
+//! its own: one very long saga, one with very many timers, many outside calls at once, and a slow
+//! handler beside a fast one.
 
 use std::time::{Duration, Instant};
 
@@ -14,6 +15,8 @@ const CLIENTS: usize = 32;
 const MEASURED: Duration = Duration::from_secs(3);
 const SLOW: Duration = Duration::from_millis(200);
 const SLOW_BACKLOG: usize = 5_000;
+const CALL: Duration = Duration::from_millis(100);
+const CALLS: u32 = 50_000;
 
 #[derive(Event, Serialize, Deserialize)]
 struct Reserve {
@@ -51,6 +54,12 @@ struct Slow;
 
 #[derive(Event, Serialize, Deserialize)]
 struct Burden;
+
+#[derive(Event, Serialize, Deserialize)]
+struct Ask;
+
+/// Gains a permit with each outside call that ends.
+static ANSWERED: Semaphore = Semaphore::const_new(0);
 
 #[derive(OneOf)]
 enum Next {
@@ -102,6 +111,12 @@ async fn slow(_: Slow, _: &mut Tx) {
     tokio::time::sleep(SLOW).await;
 }
 
+#[step(concurrency = 1000)]
+async fn ask(_: Ask) {
+    tokio::time::sleep(CALL).await;
+    ANSWERED.add_permits(1);
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let postgres = stack::Postgres::builder().start()?;
@@ -111,6 +126,7 @@ async fn main() -> Result<()> {
         .handle::<release>()
         .handle::<wind>()
         .handle::<ring>()
+        .handle::<ask>()
         .handle::<fast>()
         .handle::<burden>()
         .handle::<slow>();
@@ -125,6 +141,8 @@ async fn main() -> Result<()> {
         let each = many_timers(&sagas, timers).await? / timers;
         println!("one saga with {timers} timers: {each:.2?} a timer");
     }
+    let rate = call_rate(&sagas).await?;
+    println!("outside calls that take {CALL:?}, 1,000 at once: {rate:.0} a second");
     println!(
         "a fast handler alone: {:.0} a second",
         fast_rate(&sagas).await?
@@ -150,6 +168,26 @@ async fn many_timers(sagas: &Sagas, timers: u32) -> Result<Duration> {
     sagas.submit(&id, Wind { timers }).await?;
     RUNG.acquire_many(timers).await?.forget();
     Ok(started.elapsed())
+}
+
+/// Each call has a saga of its own. Its command returns once the call's intent has committed.
+async fn call_rate(sagas: &Sagas) -> Result<f64> {
+    let (started, clients) = (Instant::now(), 1_000);
+    let client = |_| {
+        let sagas = sagas.clone();
+        tokio::spawn(async move {
+            for _ in 0..CALLS / clients {
+                sagas.submit(&Uuid::now_v7().to_string(), Ask).await?;
+            }
+            anyhow::Ok(())
+        })
+    };
+    try_join_all((0..clients).map(client))
+        .await?
+        .into_iter()
+        .collect::<Result<()>>()?;
+    ANSWERED.acquire_many(CALLS).await?.forget();
+    Ok(f64::from(CALLS) / started.elapsed().as_secs_f64())
 }
 
 async fn fast_rate(sagas: &Sagas) -> Result<f64> {

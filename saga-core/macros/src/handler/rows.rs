@@ -37,13 +37,37 @@ pub fn is_key(attribute: &Attribute) -> bool {
     attribute.path().is_ident("key") || attribute.path().is_ident("keys")
 }
 
-/// The compiler does not know these attributes, so they must not be passed on.
+/// The compiler does not know these attributes, so they must not be passed on. It would then take an
+/// argument that only they use for unused.
 pub fn remove_attributes(function: &mut syn::Signature) {
-    for argument in &mut function.inputs {
-        if let FnArg::Typed(argument) = argument {
-            argument.attrs.retain(|attribute| !is_key(attribute));
+    let mut arguments: Vec<_> = (function.inputs.iter_mut())
+        .filter_map(|argument| match argument {
+            FnArg::Typed(argument) => Some(argument),
+            FnArg::Receiver(_) => None,
+        })
+        .collect();
+    let keys = (arguments.iter_mut()).flat_map(|own| own.attrs.extract_if(.., |own| is_key(own)));
+    let used: Vec<_> = keys.flat_map(words).collect();
+    for argument in arguments {
+        if words(&argument.pat).iter().any(|word| used.contains(word)) {
+            argument
+                .attrs
+                .push(syn::parse_quote!(#[allow(unused_variables)]));
         }
     }
+}
+
+fn words(syntax: impl ToTokens) -> Vec<Ident> {
+    let inside = |tree| match tree {
+        TokenTree::Ident(word) => vec![word],
+        TokenTree::Group(group) => words(group.stream()),
+        _ => Vec::new(),
+    };
+    syntax
+        .into_token_stream()
+        .into_iter()
+        .flat_map(inside)
+        .collect()
 }
 
 impl<'a> RowArgument<'a> {
@@ -131,8 +155,9 @@ impl<'a> RowArgument<'a> {
     pub fn keys(&self) -> TokenStream {
         let (row, glue) = (self.row, quote!(::saga_core::__private));
         let key_type = quote_spanned!(row.span()=> <#row as ::saga_core::Row>::Key);
+        let whole_key = |key: &Expr| one_key(key, &key_type);
         let list = match (self.shape, &self.keys[..]) {
-            (Shape::Many, [Expr::Array(list)]) => list.elems.iter().map(one_key).collect(),
+            (Shape::Many, [Expr::Array(list)]) => list.elems.iter().map(whole_key).collect(),
             (Shape::Many, [keys]) => {
                 // A field is borrowed, since the function is yet to get its event.
                 let borrow = matches!(keys, Expr::Field(_)).then(|| quote!(&));
@@ -145,8 +170,8 @@ impl<'a> RowArgument<'a> {
                     __keys
                 });
             }
-            (_, [key]) => vec![one_key(key)],
-            (_, parts) => vec![one_key(&syn::parse_quote!((#(#parts),*)))],
+            (_, [key]) => vec![whole_key(key)],
+            (_, parts) => vec![whole_key(&syn::parse_quote!((#(#parts),*)))],
         };
         quote!({
             let __keys: #glue::Vec<#key_type> = #glue::vec![#(#list),*];
@@ -168,15 +193,15 @@ impl<'a> RowArgument<'a> {
     }
 }
 
-fn one_key(key: &Expr) -> TokenStream {
+fn one_key(key: &Expr, ty: &TokenStream) -> TokenStream {
     match key {
         Expr::Tuple(tuple) => {
-            let parts = tuple.elems.iter().map(one_key);
+            let parts = tuple.elems.iter().map(|part| one_key(part, &quote!(_)));
             quote_spanned!(key.span()=> (#(#parts,)*))
         }
         _ => {
             let borrowed = quote!(&(#key));
-            quote_spanned!(key.span()=> ::saga_core::__private::ToKey::to_key(#borrowed)?)
+            quote_spanned!(key.span()=> ::saga_core::__private::ToKey::<#ty>::to_key(#borrowed)?)
         }
     }
 }

@@ -8,7 +8,7 @@ use proptest::{
     test_runner::{Config, RngSeed},
 };
 
-use self::model::{BATCHED, CALL, Ending, LIMITED, Model, PLAIN, Source};
+use self::model::{BATCHED, CALL, Ending, FUNCTIONS, LIMITED, Model, PLAIN, Source, share_of};
 use super::*;
 
 #[derive(Clone, Debug)]
@@ -19,6 +19,7 @@ enum Action {
     EndCall(Index),
     Wait(u64),
     Unblock,
+    TakeSuccessors(bool),
     Stop,
 }
 
@@ -36,6 +37,7 @@ fn actions() -> impl Strategy<Value = Vec<Action>> {
         20 => any::<Index>().prop_map(Action::EndCall),
         30 => (0..400_u64).prop_map(Action::Wait),
         10 => Just(Action::Unblock),
+        10 => any::<bool>().prop_map(Action::TakeSuccessors),
         1 => Just(Action::Stop),
     ];
     prop::collection::vec(action, 0..300)
@@ -72,6 +74,7 @@ proptest! {
                 Action::EndCall(n) if !model.calls.is_empty() => model.end_call(n.index(model.calls.len())),
                 Action::Wait(millis) => model.wait(millis),
                 Action::Unblock => model.dispatcher.unblock(|_| true, model.now),
+                Action::TakeSuccessors(takes) => model.takes_successors = takes,
                 Action::Stop => model.dispatcher.stop(model.now),
                 _ => model.start_jobs(),
             }
@@ -204,4 +207,28 @@ fn batches_shrink_while_they_fail_and_grow_back() {
         size
     });
     assert_eq!(sizes.collect::<Vec<_>>(), [5, 3, 2, 1, 1, 2, 4, 5]);
+}
+
+#[test]
+fn plain_functions_share_a_transaction_unless_one_is_in_trouble() {
+    let mut model = Model::new(11, Budgets::default());
+    let mut sagas = (0..).map(|n| n.to_string());
+    let mut submit = |model: &mut Model, handler| {
+        model.submit(Source::Record, &sagas.next().unwrap(), handler, Queue::Main);
+        model.start_jobs();
+    };
+    let shares = |model: &Model| {
+        Vec::from_iter((model.jobs.iter()).map(|job| FUNCTIONS.map(|n| share_of(job, n))))
+    };
+    for handler in [FUNCTIONS[0], FUNCTIONS[1], FUNCTIONS[0]] {
+        submit(&mut model, handler);
+    }
+    assert_eq!(shares(&model), [[1, 0]]);
+    model.finish(0, Ending::Commits);
+    model.start_jobs();
+    assert_eq!(shares(&model), [[1, 1]]);
+    model.finish(0, Ending::Deadlocks);
+    model.start_jobs();
+    assert_eq!(shares(&model).len(), 2);
+    model.drain();
 }

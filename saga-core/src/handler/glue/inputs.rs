@@ -157,6 +157,7 @@ impl<T: Send + Sync + 'static> Context for State<T> {
     }
 }
 
+#[diagnostic::do_not_recommend]
 impl<T: StateValue> Context for SagaState<T> {
     fn declare(spec: Spec) -> Spec {
         spec.saga_state::<T>()

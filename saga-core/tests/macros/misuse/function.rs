@@ -10,9 +10,6 @@ use saga_core::prelude::*;
 struct NotAFunction;
 
 #[step]
-fn not_async(order: Order) {}
-
-#[step]
 async unsafe fn not_safe(order: Order) {}
 
 #[step]

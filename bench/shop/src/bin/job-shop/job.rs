@@ -18,7 +18,7 @@ pub static HURRY: AtomicBool = AtomicBool::new(false);
 /// How many slow jobs this process has begun.
 pub static BEGUN: AtomicU64 = AtomicU64::new(0);
 
-/// Only an outside call has a `key`. Nothing else keeps a job from being written twice, so the
+/// Only an outside call or a plain function has a `key`. Nothing else keeps a job from being written twice, so the
 /// books show it if one is.
 const TABLE: &str = "
     CREATE TABLE effects (

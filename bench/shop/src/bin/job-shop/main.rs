@@ -5,6 +5,7 @@ mod batch;
 mod call;
 mod events;
 mod flows;
+mod function;
 mod job;
 mod plain;
 mod routes;
@@ -32,6 +33,7 @@ fn main() -> Result<ExitCode> {
     let service = match (&flows, kind.as_str()) {
         // A flow waits for each event type once, so the long saga needs a handler.
         (Some(flows), _) => (service.flow(&flows.work).flow(&flows.slow)).handle::<plain::tick>(),
+        (_, "function") => with_handlers(service, function::specs()),
         (_, "batch") => with_handlers(service, batch::specs()),
         (_, "plain") => with_handlers(service, plain::specs()),
         (_, "batched") => with_handlers(service, plain::specs().map(|spec| spec.batch(BATCH))),
@@ -39,7 +41,7 @@ fn main() -> Result<ExitCode> {
             let url = env::var("DATABASE_URL").context("DATABASE_URL is not set")?;
             with_handlers(service.state(Gateway::new(url)), call::specs())
         }
-        _ => bail!("KIND must be batch, plain, batched, flow or call"),
+        _ => bail!("KIND must be function, batch, plain, batched, flow or call"),
     };
     Ok(saga_web::app!(port = 8081).run(routes::routes(flows), |_: NoSettings| service))
 }

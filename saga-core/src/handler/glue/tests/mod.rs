@@ -44,6 +44,7 @@ fn garbled() -> Envelope {
 
 fn call(event: Envelope, earlier: &[Envelope]) -> Call {
     Call {
+        saga_states: None,
         event: Arc::new(event),
         inputs: Arc::new(earlier.iter().cloned().map(Arc::new).collect()),
         done: None,

@@ -1,0 +1,48 @@
+//! A worker can take its next event before its commit, so that one round trip ends a transaction and
+//! starts the next. That is worth it for handlers that have a transaction for each event.
+
+use std::sync::OnceLock;
+
+use tokio::time::Instant;
+
+use super::{Dispatcher, Disposition, Job, lane::Fill, lane_index};
+use crate::delivery::Queue;
+
+impl Dispatcher {
+    /// Gives `job` its lane's next delivery as its successor, if the shares would let that lane have the
+    /// worker again. Returns whether it did.
+    pub fn take_successor(&mut self, job: &Job, now: Instant) -> bool {
+        let lane = job.lane();
+        let runs_alone =
+            |n: usize| self.handlers[n].runs_alone && lane == lane_index(n, Queue::Main);
+        // A lane that has no worker needs only a free one.
+        let keeps_none_waiting = self.busy_workers < self.workers;
+        let is_ready = (self.lanes[lane].first()).is_some_and(|next| !next.delivery.is_abandoned());
+        if !(job.handler.is_some_and(runs_alone) && keeps_none_waiting && is_ready) {
+            return false;
+        }
+        self.occupy(job, -1);
+        let is_allowed = self.allowance(lane) > 0;
+        self.occupy(job, 1);
+        let next = is_allowed.then(|| self.lanes[lane].take(now, &mut Fill::up_to(1)).pop());
+        (next.flatten()).is_some_and(|next| job.successor.set(next.delivery).is_ok())
+    }
+
+    /// Ends a job that has committed, and gives the job of its successor if it has one.
+    pub fn finish_and_go_on(
+        &mut self,
+        mut job: Job,
+        dispositions: Vec<Disposition>,
+        now: Instant,
+    ) -> Option<Job> {
+        let next = job.successor.take().map(|delivery| Job {
+            deliveries: vec![delivery],
+            was_too_large: false,
+            successor: OnceLock::new(),
+            parts: job.parts.clone(),
+            ..job
+        });
+        self.finish(job, dispositions, now);
+        next.inspect(|next| self.occupy(next, 1))
+    }
+}

@@ -1,0 +1,82 @@
+//! A struct that does not match its table.
+
+use saga_core::Handler;
+
+use super::{ACCOUNTS, credit, credit_of, world_with};
+use crate::world::{World, service};
+
+#[tokio::test]
+async fn it_stops_the_start_and_names_the_column() {
+    let world = World::new().await;
+    for (columns, cause) in [
+        (None, "there is no such table"),
+        (
+            Some("id text PRIMARY KEY, sents bigint"),
+            "there is no column `cents`, only id, sents",
+        ),
+        (
+            Some("id text PRIMARY KEY, cents integer"),
+            "`cents` is of type integer, which does not fit the field's `i64`",
+        ),
+        (
+            Some("id uuid PRIMARY KEY, cents bigint"),
+            "`id` is of type uuid",
+        ),
+        (
+            Some("id text, cents bigint, PRIMARY KEY (id, cents)"),
+            "its key (id) is not the table's primary key",
+        ),
+    ] {
+        world.sql("DROP TABLE IF EXISTS accounts").await;
+        if let Some(columns) = columns {
+            world
+                .sql(&format!("CREATE TABLE accounts ({columns})"))
+                .await;
+        }
+        let started = service([credit::spec()]).start(world.pool.clone()).await;
+        let error = format!("{:#}", started.err().expect("it started"));
+        assert!(
+            error.contains("`Account` does not match the table `accounts`"),
+            "{error}"
+        );
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[tokio::test]
+async fn a_null_that_the_field_cannot_hold_fails_only_its_own_event() {
+    let table = "CREATE TABLE accounts (id text PRIMARY KEY, cents bigint); INSERT INTO accounts VALUES ('null', NULL)";
+    let world = world_with(table).await;
+    let instance = world.start([credit::spec()]).await;
+    instance
+        .batch("s", ["a", "null", "b"].map(|id| credit_of(id, 1)))
+        .await;
+    assert!(
+        world
+            .dead_letter("s0001")
+            .await
+            .contains("the column `cents` cannot be read")
+    );
+    world.count("accounts WHERE cents = 1", 2).await;
+}
+
+#[tokio::test]
+async fn a_table_that_changes_under_a_running_service_is_followed() {
+    let world = world_with(ACCOUNTS).await;
+    let instance = world
+        .start([credit::spec()
+            .retries(1_000)
+            .max_backoff(std::time::Duration::from_millis(50))])
+        .await;
+    instance.submit("first", credit_of("a", 1)).await.unwrap();
+    world.sql("ALTER TABLE accounts RENAME cents TO gone").await;
+    instance.batch("s", [credit_of("a", 1)]).await;
+    world
+        .count(
+            "saga.pending WHERE error LIKE '%there is no column `cents`%'",
+            1,
+        )
+        .await;
+    world.sql("ALTER TABLE accounts RENAME gone TO cents; ALTER TABLE accounts ALTER id TYPE varchar(9), DROP note").await;
+    world.expect("TABLE accounts", &["a 2"]).await;
+}
