@@ -12,7 +12,7 @@ use uuid::Uuid;
 
 use crate::{
     commands::{CancelOrder, OrderOverdue, PlaceOrder},
-    orders::{NewOrder, OrderState, Status},
+    orders::{OrderState, PlacedOrder, Status},
 };
 
 /// How long an order may stay pending.
@@ -27,10 +27,10 @@ pub fn place_order(
     posted: PlaceOrder,
     meta: Meta,
     State(deadline): State<Deadline>,
-    #[key(order_id(saga_id)?)] order: &mut Option<NewOrder>,
+    #[key(order_id(saga_id)?)] order: &mut Option<PlacedOrder>,
 ) -> Result<(OrderCreated, Timer<OrderOverdue>)> {
     ensure!(order.is_none(), "this order has been placed before");
-    *order = Some(NewOrder::new(order_id(meta.saga_id())?, &posted)?);
+    *order = Some(PlacedOrder::new(order_id(meta.saga_id())?, &posted)?);
     let created = OrderCreated {
         order_id: meta.saga_id().to_owned(),
         customer_id: posted.customer_id,

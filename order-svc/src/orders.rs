@@ -84,7 +84,7 @@ impl Order {
 /// An order as it is first stored. The table makes it pending.
 #[derive(Debug, Row)]
 #[row(table = "orders", key = id)]
-pub struct NewOrder {
+pub struct PlacedOrder {
     pub id: Uuid,
     pub customer_id: Id,
     /// JSON, which is only ever read whole.
@@ -92,7 +92,7 @@ pub struct NewOrder {
     pub amount_cents: i64,
 }
 
-impl NewOrder {
+impl PlacedOrder {
     pub fn new(id: Uuid, posted: &PlaceOrder) -> Result<Self> {
         Ok(Self {
             id,

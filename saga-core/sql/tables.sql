@@ -13,8 +13,13 @@ BEGIN
         SELECT json_build_object(
             'name', c.oid::regclass::text,
             'partitioned', c.relkind = 'p',
+            'obstacle', CASE
+                WHEN c.relkind NOT IN ('r', 'p') THEN 'it is a view or the like, and only a table''s rows can be locked by key'
+                WHEN EXISTS (SELECT FROM pg_rewrite r WHERE r.ev_class = own) THEN 'it has rules, which cannot be applied to a batch'
+                WHEN NOT has_any_column_privilege(own, 'UPDATE') THEN 'the role lacks the UPDATE privilege, which locking a row needs'
+            END,
             -- The low bit of tgtype marks a row trigger.
-            'has_triggers', c.relhasrules OR EXISTS (
+            'has_triggers', EXISTS (
                 SELECT FROM pg_trigger t WHERE t.tgrelid = ANY (family) AND NOT t.tgisinternal AND t.tgtype & 1 = 1 AND t.tgenabled <> 'D'),
             'references', ARRAY(
                 SELECT json_build_object('columns', f.confkey,
@@ -42,5 +47,5 @@ BEGIN
                         SELECT d.oid, d.typbasetype, d.typarray, d.typcategory FROM base, pg_type d WHERE d.oid = base.typbasetype
                     ) SELECT * FROM base WHERE base.typbasetype = 0
                 ) t WHERE a.attrelid = own AND a.attnum > 0 AND NOT a.attisdropped ORDER BY a.attnum))
-        FROM pg_class c WHERE c.oid = own AND c.relkind IN ('r', 'p'));
+        FROM pg_class c WHERE c.oid = own);
 END $$;

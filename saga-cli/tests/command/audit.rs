@@ -84,6 +84,24 @@ fn deleted_records_are_named_and_sent_again_to_no_second_effect() -> Result<()> 
 }
 
 #[test]
+fn a_saga_that_only_some_services_have_purged_is_no_fault() -> Result<()> {
+    let shop = Shop::open()?;
+    let basket = shop.basket()?;
+    shop.buy(&basket.order(1, "1.00"), "confirmed")?;
+    shop.wait_until_idle()?;
+    let erased = "saga.erase(array(select id from saga.heads)) n where n = 1";
+    until("a purged saga", 1, || {
+        shop.db(Role::Inventory).count(erased)
+    })?;
+    let report = Shell::of(&shop).json("audit")?;
+    assert_eq!(
+        (&report["sagas"], &report["faults"]),
+        (&json!(1), &json!(0))
+    );
+    Ok(())
+}
+
+#[test]
 fn an_event_on_its_way_is_never_named() -> Result<()> {
     let shop = Shop::open()?;
     let shell = Shell::of(&shop);

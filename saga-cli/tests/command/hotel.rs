@@ -58,8 +58,19 @@ struct Released {
 #[derive(Clone, Default)]
 struct Broken(Arc<AtomicBool>);
 
+#[derive(Default, Serialize, Deserialize)]
+struct Stay {
+    room: String,
+}
+
 #[step]
-async fn reserve(book: Book, broken: State<Broken>, _: &mut Tx) -> Result<Reserved> {
+async fn reserve(
+    book: Book,
+    broken: State<Broken>,
+    stay: &mut SagaState<Stay>,
+    _: &mut Tx,
+) -> Result<Reserved> {
+    stay.room = book.room.clone();
     let State(broken) = broken;
     if broken.0.load(SeqCst) {
         return Err(permanent(anyhow!("no key for {}\u{1b}[2J\n", book.room)));

@@ -5,7 +5,11 @@ use std::sync::OnceLock;
 
 use tokio::time::Instant;
 
-use super::{Dispatcher, Disposition, Job, lane::Fill, lane_index};
+use super::{
+    Dispatcher, Disposition, Job,
+    lane::{Fill, Lane},
+    lane_index,
+};
 use crate::delivery::Queue;
 
 impl Dispatcher {
@@ -15,10 +19,16 @@ impl Dispatcher {
         let lane = job.lane();
         let runs_alone =
             |n: usize| self.handlers[n].runs_alone && lane == lane_index(n, Queue::Main);
-        // A lane that has no worker needs only a free one.
-        let keeps_none_waiting = self.busy_workers < self.workers;
+        // A lane that has no worker goes first: there may be no other, or no connection for one.
+        let has_no_worker = |other: &Lane| other.transactions == 0 && other.is_due(now, usize::MAX);
+        let keeps_none_waiting = || {
+            let mut all = self.lanes.iter().enumerate();
+            !all.any(|(n, other)| {
+                has_no_worker(other) && (self.busy_workers == self.workers || self.allowance(n) > 0)
+            })
+        };
         let is_ready = (self.lanes[lane].first()).is_some_and(|next| !next.delivery.is_abandoned());
-        if !(job.handler.is_some_and(runs_alone) && keeps_none_waiting && is_ready) {
+        if !(job.handler.is_some_and(runs_alone) && is_ready && keeps_none_waiting()) {
             return false;
         }
         self.occupy(job, -1);

@@ -9,6 +9,7 @@ use crate::{
     event::Unreadable,
     handler::{Advice, Advised},
     limits::clean_error,
+    rows::BadRow,
     store,
 };
 
@@ -146,7 +147,7 @@ pub(super) fn failure(error: &anyhow::Error) -> Failure {
     let kind = match advised.map(|advised| advised.advice) {
         _ if error.is::<Unreadable>() => FailureKind::Unreadable,
         _ if error.is::<EndedTransaction>() => FailureKind::EndedTransaction,
-        Some(Advice::BadData) => FailureKind::BadData,
+        _ if error.is::<BadRow>() => FailureKind::BadData,
         Some(Advice::Permanent) => FailureKind::Permanent,
         Some(Advice::RetryAfter(delay)) => FailureKind::Transient(Some(delay)),
         // A data exception, or a constraint that is violated.

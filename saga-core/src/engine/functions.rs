@@ -20,9 +20,6 @@ use crate::{
     transition::caught,
 };
 
-/// How long a batch waits for one row. It then goes on without the events that name the row.
-const BATCH_LOCK_WAIT: Duration = Duration::from_millis(20);
-
 /// An event whose function has its arguments, but for the rows.
 struct Prepared<'a> {
     runnable: &'a Runnable<'a>,
@@ -149,8 +146,9 @@ impl Engine {
             .flat_map(|(_, named)| named)
             .copied()
             .collect();
+        // A batch waits about as long as another may take. It then goes on without those that need the row.
         let max_wait = if events.len() > 1 {
-            BATCH_LOCK_WAIT
+            BATCH_TIME
         } else {
             MAX_LOCK_WAIT
         };
@@ -198,6 +196,13 @@ impl Engine {
                     locked.extend(places.iter().filter(|place| place.0 == table));
                 }
             }
+        }
+        if locked.is_empty() {
+            let all = events.iter().map(|(place, _)| *place).collect();
+            return Ok(Aborted::blaming(
+                Fault::Conflict(anyhow!("its rows were locked")),
+                all,
+            ));
         }
         let waiting = events
             .iter()

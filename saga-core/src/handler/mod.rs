@@ -17,7 +17,7 @@ pub use call::Call;
 pub(crate) use call::States;
 pub(crate) use inputs::Inputs;
 pub use macros::{Event, OneOf, Row, compensation, handler, step};
-pub(crate) use outcome::{Advice, Advised, bad_data};
+pub(crate) use outcome::{Advice, Advised};
 pub use outcome::{Answer, Outcome, Stop, permanent, reject, retry_after};
 pub(crate) use saga_state::CallStates;
 pub use saga_state::{SagaState, StateValue};

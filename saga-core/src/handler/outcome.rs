@@ -58,15 +58,8 @@ pub fn retry_after(delay: Duration, error: impl Into<anyhow::Error>) -> anyhow::
     .into()
 }
 
-/// Marks an error that may pass, but that is no sign of an outage.
-pub(crate) fn bad_data(error: anyhow::Error) -> anyhow::Error {
-    let advice = Advice::BadData;
-    Advised { advice, error }.into()
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Advice {
-    BadData,
     Permanent,
     RetryAfter(Duration),
 }

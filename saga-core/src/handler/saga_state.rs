@@ -46,11 +46,11 @@ impl<T: Default + Serialize + DeserializeOwned + Send + 'static> StateValue for 
 /// assert!(declined(CourierDeclined, &mut search).is_none());
 /// ```
 ///
-/// It is stored as JSON, under the type's name. If you rename the type, keep that name with
+/// `T` is a struct or an enum, and is stored as JSON under its name. If you rename the type, keep that name with
 /// `#[serde(rename = "Search")]`. Give new fields `#[serde(default)]`.
 pub struct SagaState<T: StateValue> {
     value: T,
-    /// Where it goes when it is dropped, and whether it may have changed.
+    /// Where it goes when it is dropped, if it may have changed.
     home: Option<(Arc<CallStates>, &'static str)>,
     is_changed: bool,
 }
@@ -66,7 +66,7 @@ impl<T: StateValue> SagaState<T> {
     }
 
     pub(super) fn read(states: &Arc<CallStates>) -> Result<Self> {
-        let name = state_name::<T>();
+        let name = state_name::<T>()?;
         let stored = states.stored.get(name).with_context(|| {
             format!("the handler's spec does not declare the state `{name}`: add `.saga_state::<{name}>()`")
         })?;
@@ -125,13 +125,15 @@ fn encode<T: StateValue>(value: &T) -> Result<String> {
     Ok(json)
 }
 
-/// The name that values of this type are stored under: serde's, or else Rust's.
-pub(crate) fn state_name<T: StateValue>() -> &'static str {
-    serde_name::trace_name::<T>().unwrap_or_else(|| {
-        // The path of the module is left out, so that the type can move.
-        let (full, path_ends) = (type_name::<T>(), type_name::<T>().find(['<', '(', '[']));
-        let module = full[..path_ends.unwrap_or(full.len())].rfind("::");
-        &full[module.map_or(0, |end| end + 2)..]
+/// The name that values of this type are stored under, if serde has one for it. Rust's own name for a
+/// type would change with its module, and with the compiler.
+pub(crate) fn state_name<T: StateValue>() -> Result<&'static str> {
+    serde_name::trace_name::<T>().with_context(|| {
+        format!(
+            "a saga's state is stored under serde's name for its type, and `{}` has none: wrap it in a struct, \
+             as in `struct Count(u32)`",
+            type_name::<T>()
+        )
     })
 }
 

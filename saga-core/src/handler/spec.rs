@@ -73,7 +73,7 @@ pub struct Spec {
     pub(crate) receipt: Option<String>,
     pub(crate) reply_deadline: Option<(String, Duration)>,
     pub(crate) needs: Vec<(TypeId, &'static str)>,
-    pub(crate) saga_states: Vec<(TypeId, &'static str)>,
+    pub(crate) saga_states: Vec<(TypeId, Result<&'static str, String>)>,
     pub(crate) rows: Vec<&'static RowType>,
     pub(crate) timeout: Duration,
     pub(crate) lease: Option<Duration>,
@@ -266,8 +266,10 @@ impl Spec {
 
     /// Has the saga's state of type `T` read for [`Call::saga_state`].
     pub fn saga_state<T: StateValue>(mut self) -> Self {
-        self.saga_states
-            .push((TypeId::of::<T>(), state_name::<T>()));
+        self.saga_states.push((
+            TypeId::of::<T>(),
+            state_name::<T>().map_err(|error| error.to_string()),
+        ));
         self
     }
 

@@ -219,13 +219,14 @@ impl Registry {
             );
         }
         for (type_id, name) in &own.spec.saga_states {
+            let name = name.clone().map_err(anyhow::Error::msg)?;
             check_id("state's name", name)?;
             let mut all = self
                 .handlers
                 .iter()
                 .flat_map(|other| &other.spec.saga_states);
             ensure!(
-                !all.any(|(other_id, other)| other == name && other_id != type_id),
+                !all.any(|(other_id, other)| *other == Ok(name) && other_id != type_id),
                 "two types of saga state are called `{name}`: give one `#[serde(rename = \"…\")]`"
             );
         }

@@ -1,6 +1,9 @@
 //! A struct that stands for a row, and its fields.
 
-use std::any::{Any, type_name};
+use std::{
+    any::{Any, type_name},
+    panic::{AssertUnwindSafe, catch_unwind},
+};
 
 use sqlx::{
     Decode, Encode, Postgres, Row as _, Type,
@@ -63,6 +66,8 @@ pub struct FieldType {
     pub column: &'static str,
     /// The name of the field's type.
     pub rust_type: fn() -> &'static str,
+    /// The SQL type that it is written as.
+    pub sql_type: fn() -> PgTypeInfo,
     /// Whether it can hold a column of this type.
     pub fits: fn(&PgTypeInfo) -> bool,
 }
@@ -73,6 +78,7 @@ impl FieldType {
         Self {
             column,
             rust_type: type_name::<T>,
+            sql_type: T::type_info,
             fits: T::compatible,
         }
     }
@@ -83,10 +89,9 @@ impl FieldType {
         row: &PgRow,
         place: usize,
     ) -> Result<T, String> {
-        row.try_get_unchecked(place).map_err(|error| {
-            let cause = std::error::Error::source(&error).unwrap_or(&error);
-            format!("the column `{}` cannot be read: {cause}", self.column)
-        })
+        let decode = || T::decode(row.try_get_raw(place)?);
+        without_panic(decode)
+            .map_err(|cause| format!("the column `{}` cannot be read: {cause}", self.column))
     }
 }
 
@@ -98,9 +103,19 @@ pub trait Field: Send + Sync {
 
 impl<T: for<'q> Encode<'q, Postgres> + Send + Sync> Field for T {
     fn encode(&self, to: &mut PgArgumentBuffer) -> Result<IsNull, BoxDynError> {
-        self.encode_by_ref(to)
+        without_panic(|| self.encode_by_ref(to))
     }
 }
+
+/// A type's own `Encode` and `Decode` run outside its handler, where a panic would stop the service.
+fn without_panic<T>(code: impl FnOnce() -> Result<T, BoxDynError>) -> Result<T, BoxDynError> {
+    catch_unwind(AssertUnwindSafe(code)).unwrap_or_else(|_| Err("its type's code panicked".into()))
+}
+
+/// A row is missing, or cannot be read. That may pass, but it is no sign of an outage.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct BadRow(pub String);
 
 /// A field's bytes, or `None` if it is null. Fields are compared by these, so they need no `PartialEq`.
 pub(super) fn encoded(field: &dyn Field) -> Result<Option<Vec<u8>>, BoxDynError> {

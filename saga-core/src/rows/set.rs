@@ -4,7 +4,7 @@ use std::{any::Any, collections::BTreeMap};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use super::{Fields, Row, RowType, Rows, row::encoded};
+use super::{BadRow, Fields, Row, RowType, Rows, row::encoded};
 
 /// The parts of a key, in PostgreSQL's binary format. Rows are locked in this type's order.
 pub(crate) type EncodedKey = Vec<Vec<u8>>;
@@ -156,7 +156,9 @@ impl RowSet {
                 Stored::Absent => None,
                 Stored::Unreadable(why) => {
                     let RowType { name, table, .. } = R::row_type();
-                    bail!("a row of `{table}` does not fit `{name}`: {why}")
+                    bail!(BadRow(format!(
+                        "a row of `{table}` cannot be read as `{name}`: {why}"
+                    )))
                 }
                 Stored::Unread => unreachable!("a row is read before its event runs"),
             },

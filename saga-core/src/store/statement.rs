@@ -56,7 +56,7 @@ pub(super) struct Statement {
     /// batch, that would make too many different statements to keep prepared.
     is_small: bool,
     /// Whether the same text is likely to come again.
-    is_reusable: bool,
+    pub is_reusable: bool,
 }
 
 impl Statement {

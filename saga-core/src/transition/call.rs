@@ -28,10 +28,11 @@ impl Case<'_> {
                 Arc::new(run.undone_inputs.iter().map(input).collect())
             }
         };
-        let names = own.spec.saga_states.iter().map(|(_, name)| *name);
+        let names = (own.spec.saga_states.iter()).filter_map(|(_, name)| name.clone().ok());
         let stored = names.map(|name| (name, self.history.states.get(name).cloned()));
         Ok(Call {
-            saga_states: (stored.len() > 0).then(|| Arc::new(CallStates::new(stored))),
+            saga_states: (!own.spec.saga_states.is_empty())
+                .then(|| Arc::new(CallStates::new(stored))),
             inputs,
             done: run.done.map(Entry::events).transpose()?,
             key: (!run.key.is_empty()).then(|| run.key.to_owned()),

@@ -181,9 +181,9 @@ impl<'a> SagaChanges<'a> {
         self.advance(event.kind.as_deref(), event.ends.map(Status::from));
     }
 
-    /// A saga keeps its first kind and its first ending.
+    /// A saga keeps its first kind and its first ending. A tombstone never changes.
     pub fn advance(&mut self, kind: Option<&str>, status: Option<Status>) {
-        if self.head.kind.is_empty() {
+        if self.head.kind.is_empty() && !self.history.is_purged() {
             self.head.kind = kind.unwrap_or_default().to_owned();
         }
         if let Some(status) = status.filter(|_| self.head.status.is_open()) {

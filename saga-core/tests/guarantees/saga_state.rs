@@ -13,6 +13,9 @@ struct RenamedTally {
     ratio: f64,
 }
 
+#[derive(Default, Serialize, Deserialize)]
+struct Seen(Vec<u8>);
+
 type Tally = SagaState<RenamedTally>;
 
 #[derive(Event, Serialize, Deserialize)]
@@ -43,9 +46,9 @@ fn count(tally: &mut Tally) -> Counted {
 fn by_function(
     _: ByFunction,
     tally: &mut SagaState<RenamedTally>,
-    seen: &mut SagaState<Vec<u8>>,
+    seen: &mut SagaState<Seen>,
 ) -> Counted {
-    seen.push(1);
+    seen.0.push(1);
     count(tally)
 }
 
@@ -103,7 +106,7 @@ async fn every_kind_of_handler_shares_it_through_a_restart() {
     let state = instance.admin().story("s", 0).await.unwrap().state;
     assert_eq!(
         serde_json::to_string(&state).unwrap(),
-        r#"{"Tally":{"count":30,"ratio":0.0},"Vec<u8>":[1]}"#
+        r#"{"Seen":[1],"Tally":{"count":30,"ratio":0.0}}"#
     );
     instance.stop().await;
 
@@ -196,4 +199,12 @@ fn two_types_with_one_name_stop_the_start() {
         .manifest()
         .unwrap_err();
     assert!(format!("{error:#}").contains("two types of saga state are called `Tally`"));
+}
+
+#[test]
+fn a_type_with_no_name_stops_the_start() {
+    let error = service([by_sql::spec().saga_state::<Vec<Seen>>()])
+        .manifest()
+        .unwrap_err();
+    assert!(format!("{error:#}").contains("has none: wrap it in a struct"));
 }

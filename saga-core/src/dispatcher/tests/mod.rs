@@ -232,3 +232,19 @@ fn plain_functions_share_a_transaction_unless_one_is_in_trouble() {
     assert_eq!(shares(&model).len(), 2);
     model.drain();
 }
+
+#[test]
+fn a_worker_takes_no_successor_while_another_lane_has_no_worker() {
+    let mut model = Model::new(11, Budgets::default());
+    for saga in ["a", "b", "c"] {
+        model.submit(Source::Record, saga, PLAIN, Queue::Main);
+    }
+    let first = model.dispatcher.take(model.now, usize::MAX).unwrap();
+    assert!(model.dispatcher.take_successor(&first, model.now));
+    let second = model.dispatcher.take(model.now, usize::MAX).unwrap();
+    model.submit(Source::Record, "d", PLAIN, Queue::Main);
+    model.submit(Source::Record, "e", LIMITED, Queue::Main);
+    assert!(!model.dispatcher.take_successor(&second, model.now));
+    model.jobs.extend([first, second]);
+    model.drain();
+}

@@ -5,8 +5,8 @@ use sqlx::{Decode, Encode, Postgres, Type, postgres::PgRow};
 use uuid::Uuid;
 
 use crate::{
-    handler::{bad_data, permanent},
-    rows::{Field, FieldType, Row, Rows},
+    handler::permanent,
+    rows::{BadRow, Field, FieldType, Row, Rows},
 };
 
 /// A value that names the key `K`, or a part of a key.
@@ -60,9 +60,11 @@ pub fn optional_row<R: Row>(rows: &mut Rows<R>) -> &mut Option<R> {
 pub fn required_row<R: Row>(rows: &mut Rows<R>) -> Result<&mut R> {
     rows.only().as_mut().ok_or_else(|| {
         let table = R::row_type().table;
-        bad_data(anyhow!(
-            "the table `{table}` has no row with the key that this event names"
-        ))
+        let name = R::row_type().name;
+        anyhow!(BadRow(format!(
+            "the table `{table}` has no row with the key that this event names. A handler that can do \
+             without it takes `Option<&mut {name}>`"
+        )))
     })
 }
 

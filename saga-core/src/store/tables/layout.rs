@@ -16,6 +16,8 @@ const TEXT_OIDS: (u32, u32) = (25, 1009);
 struct Described {
     name: String,
     partitioned: bool,
+    /// Why no struct can stand for its rows.
+    obstacle: Option<String>,
     has_triggers: bool,
     references: Vec<Reference>,
     unique: Vec<UniqueIndex>,
@@ -95,14 +97,27 @@ impl Column {
     fn new(field: &FieldType, column: &DescribedColumn, info: &PgTypeInfo) -> Result<Self> {
         let cast = format!("::{}", column.type_name);
         let is_text = (field.fits)(&<str as Type<Postgres>>::type_info());
-        let (read_as, oids) = match () {
-            () if (field.fits)(info) => (cast.clone(), (column.oid, column.array_oid)),
-            () if is_text && column.takes_text => ("::text".to_owned(), TEXT_OIDS),
+        let (read_as, oids, cast) = match () {
+            // An array names the type of its elements, so one of text cannot pass for one of varchar.
+            () if (field.fits)(info) && column.array_oid == 0 => {
+                let own = (field.sql_type)().oid().map_or(column.oid, |oid| oid.0);
+                (cast.clone(), (own, 0), cast)
+            }
+            () if (field.fits)(info) => (cast.clone(), (column.oid, column.array_oid), cast),
+            // sqlx knows a statement by its text, so that has to show how the value is bound.
+            () if is_text && column.takes_text => {
+                ("::text".to_owned(), TEXT_OIDS, format!("::text{cast}"))
+            }
             () => bail!(
-                "the column `{}` is of type {}, which does not fit the field's `{}`",
+                "the column `{}` is of type {}, which does not fit the field's `{}`: use {}the type that sqlx maps to it",
                 column.name,
                 column.type_name,
-                (field.rust_type)()
+                (field.rust_type)(),
+                if column.takes_text {
+                    "`String`, or "
+                } else {
+                    ""
+                },
             ),
         };
         Ok(Self {
@@ -126,6 +141,10 @@ impl Layout {
             .await?;
         let layout = match described {
             None => Err(anyhow::anyhow!("there is no such table")),
+            Some(Json(Described {
+                obstacle: Some(why),
+                ..
+            })) => Err(anyhow::Error::msg(why)),
             Some(Json(table)) => {
                 // Only sqlx can tell whether a Rust type fits a column, and it wants to see a result.
                 let nulls = (table.columns.iter()).map(|column| {

@@ -10,34 +10,52 @@ use crate::{
     store::{Db, statement::Statement},
 };
 
+/// How often keys are read again while other transactions keep inserting and deleting their rows.
+const ROUNDS: usize = 10;
+
 /// Some slots of one table, in the order of their keys.
 type Wanted<'a> = Vec<(&'a EncodedKey, usize)>;
 
 impl TableRows {
     /// Locks and reads those of these rows that are unread. Every transaction takes tables in the
     /// order of their names and rows in the order of their keys, so that they do not deadlock.
+    ///
+    /// A statement that waits for a lock gets that row as its holder left it, but does not see what the
+    /// holder inserted. So a key counts as absent only if no row was locked with it or after it.
     pub async fn read(&mut self, db: &mut Db<'_>, places: &BTreeSet<Place>) -> sqlx::Result<()> {
-        for table in self.in_lock_order() {
-            // A row that was deleted while this waited for it may have been inserted anew.
-            while let wanted = self.wanted(table, |place| {
-                places.contains(&place) && self.set.slot(place).is_unread()
-            }) && !wanted.is_empty()
-            {
+        for round in 1..=ROUNDS {
+            let mut absent = Vec::new();
+            for table in self.in_lock_order() {
+                let is_unread = |place| places.contains(&place) && self.set.slot(place).is_unread();
+                let wanted = self.wanted(table, is_unread);
                 let found = self.select(db, table, &wanted, "").await?;
                 let slots: Vec<_> = wanted.into_iter().map(|(_, slot)| slot).collect();
                 let rows = &mut self.set.tables[table];
-                slots
-                    .iter()
-                    .for_each(|slot| rows.slots[*slot].stored = Stored::Absent);
-                for row in found {
-                    let (n, ctid) = address(&row)?;
-                    rows.slots[slots[n]].stored =
-                        match ctid.map(|ctid| (ctid, (rows.row_type.read)(&row))) {
-                            Some((ctid, Ok(fields))) => Stored::Present(ctid, fields),
-                            Some((_, Err(why))) => Stored::Unreadable(why),
-                            None => Stored::Unread,
-                        };
+                let mut stored: Vec<_> = slots.iter().map(|_| Stored::Absent).collect();
+                for row in &found {
+                    let (n, ctid) = address(row)?;
+                    stored[n] = match ctid.map(|ctid| (ctid, (rows.row_type.read)(row))) {
+                        Some((ctid, Ok(fields))) => Stored::Present(ctid, fields),
+                        Some((_, Err(why))) => Stored::Unreadable(why),
+                        // It was deleted while this waited for it, and may have been inserted anew.
+                        None if round < ROUNDS => Stored::Unread,
+                        None => Stored::Unreadable(
+                            "it can be seen but not locked, as under row security".to_owned(),
+                        ),
+                    };
                 }
+                for (slot, stored) in slots.into_iter().zip(stored) {
+                    absent.extend(matches!(stored, Stored::Absent).then_some((table, slot)));
+                    rows.slots[slot].stored = stored;
+                }
+                if !found.is_empty() && round < ROUNDS {
+                    for (table, slot) in absent.drain(..) {
+                        self.set.tables[table].slots[slot].stored = Stored::Unread;
+                    }
+                }
+            }
+            if !places.iter().any(|place| self.set.slot(*place).is_unread()) {
+                break;
             }
         }
         Ok(())
@@ -54,11 +72,9 @@ impl TableRows {
             self.wanted(table, |place| places.contains(&place)),
             Vec::new(),
         );
-        if !wanted.is_empty() {
-            for row in self.select(db, table, &wanted, "SKIP LOCKED").await? {
-                if let (n, None) = address(&row)? {
-                    locked.push((table, wanted[n].1));
-                }
+        for row in self.select(db, table, &wanted, "SKIP LOCKED").await? {
+            if let (n, None) = address(&row)? {
+                locked.push((table, wanted[n].1));
             }
         }
         Ok(locked)
@@ -89,6 +105,9 @@ impl TableRows {
         wanted: &Wanted<'_>,
         option: &str,
     ) -> sqlx::Result<Vec<PgRow>> {
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
         let (rows, layout) = (&self.set.tables[table], self.layout(table));
         let key = || rows.row_type.key.iter().map(|n| &layout.columns[*n]);
         let parts = wanted.iter().flat_map(|(key, _)| key.iter());

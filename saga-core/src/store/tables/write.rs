@@ -19,6 +19,9 @@ const CTID: BoundType = BoundType {
     cast: "",
 };
 
+/// A statement with more is not kept prepared. There are too many such combinations to meet one again.
+const FEW_QUERIES: usize = 6;
+
 /// In the order in which they run, so that a unique value can pass from one row to another.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Verb {
@@ -44,7 +47,9 @@ impl TableRows {
         mut statement: Statement,
     ) -> sqlx::Result<bool> {
         let (order, mut counts) = (self.in_lock_order(), Vec::new());
-        for ((verb, n, fields), cells) in self.groups(&order)? {
+        let groups = self.groups(&order)?;
+        statement.is_reusable &= groups.len() <= FEW_QUERIES;
+        for ((verb, n, fields), cells) in groups {
             let (rows, layout) = (&self.set.tables[order[n]], self.layout(order[n]));
             let all = rows.row_type.key.iter().chain(&fields);
             let mut types: Vec<_> = all.map(|n| layout.columns[*n].bound_type()).collect();
@@ -63,8 +68,8 @@ impl TableRows {
             let written: i64 = result.try_get(place)?;
             if written != expected as i64 {
                 return Err(sqlx::Error::InvalidArgument(format!(
-                    "{written} of {expected} changed rows of `{table}` were written: a trigger or a policy \
-                     has skipped the rest, or one event has changed a row under two names"
+                    "{written} of {expected} changed rows of `{table}` were written: either one event changed a row \
+                     through two structs, or a trigger or a policy skipped the write"
                 )));
             }
         }

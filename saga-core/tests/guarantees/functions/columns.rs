@@ -20,7 +20,7 @@ const PARCELS: &str = r#"
         weight grams NOT NULL,
         doubled integer GENERATED ALWAYS AS (2 * weight) STORED,
         "Label" varchar(5),
-        tags text[] NOT NULL,
+        tags varchar[] NOT NULL,
         extra json,
         untouched text DEFAULT 'kept',
         PRIMARY KEY (line, "order")

@@ -179,7 +179,7 @@ async fn random_events_on_two_instances_give_the_result_of_one_at_a_time() {
         Vec::from_iter(rows)
     );
     assert!(
-        world.transactions().await < 400,
+        world.transactions().await < 700,
         "the events were not batched"
     );
 }

@@ -117,6 +117,30 @@ async fn a_row_that_is_replaced_meanwhile_never_looks_absent() {
     world.outcomes("s0000", "handler:Look", &["done"]).await;
 }
 
+#[derive(Event, Serialize, Deserialize)]
+struct Compare;
+
+#[handler(retries = 0)]
+fn compare(_: Compare, #[keys(["a", "b"])] accounts: &Rows<super::Account>) {
+    assert_eq!(
+        accounts.get("a").unwrap().cents == 10,
+        accounts.get("b").is_some()
+    );
+}
+
+#[tokio::test]
+async fn an_event_that_has_waited_sees_all_that_the_other_transaction_did() {
+    let world = world_with(&format!("{ACCOUNTS}; {EXISTS}")).await;
+    let instance = world.start([compare::spec()]).await;
+    let rival = world
+        .holding("UPDATE accounts SET cents = 10; INSERT INTO accounts VALUES ('b', 0)")
+        .await;
+    instance.batch("s", [Compare]).await;
+    world.blocked().await;
+    commit(rival).await;
+    world.outcomes("s0000", "handler:Compare", &["done"]).await;
+}
+
 #[tokio::test]
 async fn two_instances_that_insert_the_same_keys_both_count() {
     let world = world_with(ACCOUNTS).await;

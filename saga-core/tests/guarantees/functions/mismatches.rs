@@ -1,6 +1,7 @@
 //! A struct that does not match its table.
 
-use saga_core::Handler;
+use saga_core::{Handler, prelude::*};
+use sqlx::{Postgres, error::BoxDynError, postgres::PgValueRef};
 
 use super::{ACCOUNTS, credit, credit_of, world_with};
 use crate::world::{World, service};
@@ -79,4 +80,64 @@ async fn a_table_that_changes_under_a_running_service_is_followed() {
         .await;
     world.sql("ALTER TABLE accounts RENAME gone TO cents; ALTER TABLE accounts ALTER id TYPE varchar(9), DROP note").await;
     world.expect("TABLE accounts", &["a 2"]).await;
+}
+
+#[tokio::test]
+async fn a_view_or_a_table_with_rules_stops_the_start() {
+    for (sql, cause) in [
+        (
+            "CREATE VIEW accounts AS SELECT text 'a' AS id, 1::bigint AS cents".to_owned(),
+            "it is a view",
+        ),
+        (
+            format!("{ACCOUNTS}; CREATE RULE r AS ON UPDATE TO accounts DO ALSO NOTIFY r"),
+            "it has rules",
+        ),
+    ] {
+        let world = world_with(&sql).await;
+        let started = service([credit::spec()]).start(world.pool.clone()).await;
+        let error = format!("{:#}", started.err().expect("it started"));
+        assert!(error.contains(cause), "{error}");
+    }
+}
+
+#[derive(Clone, sqlx::Encode)]
+struct Fussy(String);
+
+impl sqlx::Type<Postgres> for Fussy {
+    fn type_info() -> sqlx::postgres::PgTypeInfo {
+        <String as sqlx::Type<Postgres>>::type_info()
+    }
+}
+
+impl sqlx::Decode<'_, Postgres> for Fussy {
+    fn decode(value: PgValueRef<'_>) -> Result<Self, BoxDynError> {
+        assert_eq!(value.as_str()?, "new");
+        Ok(Self("new".to_owned()))
+    }
+}
+
+#[derive(Row)]
+#[row(table = "accounts", key = id)]
+struct Noted {
+    id: String,
+    note: Fussy,
+}
+
+#[handler]
+fn read_note(asked: super::Credit, #[key(asked.account)] _account: &Noted) {}
+
+#[tokio::test]
+async fn a_type_that_panics_as_it_is_read_fails_only_its_own_event() {
+    let world = world_with(&format!(
+        "{ACCOUNTS}; INSERT INTO accounts VALUES ('a', 0, 'new'), ('b', 0, 'odd')"
+    ))
+    .await;
+    let instance = world.start([read_note::spec()]).await;
+    let error = instance.submit("s", credit_of("b", 0)).await.unwrap_err();
+    assert!(
+        format!("{error:#}").contains("`note` cannot be read"),
+        "{error:#}"
+    );
+    instance.submit("s", credit_of("a", 0)).await.unwrap();
 }
