@@ -130,6 +130,10 @@ impl Options {
             self.all_contenders()?;
             return Ok(self);
         }
+        ensure!(
+            !self.storage || !self.contenders.iter().any(|one| one.snapshot),
+            "--storage needs vacuum, which +snapshot holds up"
+        );
         for Contender { name, program, .. } in &self.contenders {
             ensure!(*program != Program::JobShop, "{name} needs --troubles");
         }

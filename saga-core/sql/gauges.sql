@@ -9,16 +9,17 @@ CREATE OR REPLACE FUNCTION saga.gauges(overdue bigint) RETURNS TABLE (name text,
 LANGUAGE plpgsql SET enable_seqscan = off SET max_parallel_workers_per_gather = 0 AS $$
 DECLARE
     now timestamptz := saga.now();
-    of_status saga.status := 'running';
-    of_kind text := '';
+    of_status saga.status;
+    of_kind text;
+    floor bigint := saga.least_outbox_id();
     seen bigint := 0;
     late bigint := 0;
 BEGIN
     RETURN QUERY
     SELECT 'saga_outbox_oldest_seconds', t.topic, date_part('epoch', now - least(
-        (SELECT o.at FROM saga.outbox o WHERE o.topic = t.topic ORDER BY o.id LIMIT 1),
+        (SELECT o.at FROM saga.outbox o WHERE o.topic = t.topic AND o.id >= floor ORDER BY o.id LIMIT 1),
         (SELECT min(a.at) FROM (SELECT a.at FROM saga.set_aside a WHERE a.topic = t.topic LIMIT 10000) a)))
-    FROM saga.outbox_topics() t (topic) WHERE EXISTS (SELECT FROM saga.outbox o WHERE o.topic = t.topic)
+    FROM saga.outbox_topics() t (topic) WHERE EXISTS (SELECT FROM saga.outbox o WHERE o.topic = t.topic AND o.id >= floor)
         OR EXISTS (SELECT FROM saga.set_aside a WHERE a.topic = t.topic);
 
     -- Records that could not be read have no handler.
@@ -47,25 +48,25 @@ BEGIN
         SELECT p.created_at FROM saga.pending p WHERE p.handler = h.id AND p.reason = 'lock' ORDER BY p.created_at LIMIT 1
     ) w ON true GROUP BY 2;
 
-    -- A saga that waits here for a timer is on time, however old.
-    WHILE seen < 10000 LOOP
-        SELECT seen + count(*), late + count(*) FILTER (WHERE (
-            SELECT true FROM saga.pending p
-            WHERE p.saga = o.id AND p.line = 'front' AND p.timer IS NOT NULL AND p.state = 'queued' AND p.due - now > '0' LIMIT 1
-        ) IS NULL) INTO seen, late
-        FROM (
-            SELECT h.id FROM saga.heads h
-            WHERE h.status <> 'purged' AND h.status = of_status AND h.kind = of_kind
-                AND h.started_at < now - overdue * interval '1 microsecond'
-            ORDER BY h.started_at LIMIT 10000 - seen
-        ) o;
-        SELECT h.status, h.kind INTO of_status, of_kind FROM (
-            (SELECT h.status, h.kind FROM saga.heads h
-             WHERE h.status <> 'purged' AND h.status = of_status AND h.kind > of_kind ORDER BY h.kind LIMIT 1)
-            UNION ALL
-            SELECT 'compensating', '' WHERE of_status = 'running'
-        ) h ORDER BY 1 LIMIT 1;
-        EXIT WHEN NOT FOUND;
+    -- Kinds are looked for from their newest sagas. Among the older ones lie the remains of all that have ended.
+    FOREACH of_status IN ARRAY '{running,compensating}'::saga.status[] LOOP
+        SELECT h.kind INTO of_kind FROM saga.heads h WHERE h.status <> 'purged' AND h.status = of_status
+        ORDER BY h.kind DESC, h.started_at DESC LIMIT 1;
+        WHILE of_kind IS NOT NULL AND seen < 10000 LOOP
+            -- A saga that waits here for a timer is on time, however old.
+            SELECT seen + count(*), late + count(*) FILTER (WHERE (
+                SELECT true FROM saga.pending p
+                WHERE p.saga = o.id AND p.line = 'front' AND p.timer IS NOT NULL AND p.state = 'queued' AND p.due - now > '0' LIMIT 1
+            ) IS NULL) INTO seen, late
+            FROM (
+                SELECT h.id FROM saga.heads h
+                WHERE h.status <> 'purged' AND h.status = of_status AND h.kind = of_kind
+                    AND h.started_at < now - overdue * interval '1 microsecond'
+                ORDER BY h.started_at LIMIT 10000 - seen
+            ) o;
+            SELECT h.kind INTO of_kind FROM saga.heads h WHERE h.status <> 'purged' AND h.status = of_status AND h.kind < of_kind
+            ORDER BY h.kind DESC, h.started_at DESC LIMIT 1;
+        END LOOP;
     END LOOP;
     RETURN QUERY SELECT 'saga_overdue', NULL, late::float8;
 END $$;

@@ -101,9 +101,10 @@ BEGIN
     END LOOP;
 END $$;
 
+-- The ids are in order. Without their range, a plan made on an empty table reads all of the topic's rows.
 CREATE OR REPLACE FUNCTION saga.remove_outbox(of_topic text, ids bigint[]) RETURNS void LANGUAGE plpgsql SET enable_seqscan = off AS $$
 BEGIN
-    DELETE FROM saga.outbox o WHERE o.topic = of_topic AND o.id = ANY (ids);
+    DELETE FROM saga.outbox o WHERE o.topic = of_topic AND o.id BETWEEN ids[1] AND ids[cardinality(ids)] AND o.id = ANY (ids);
 END $$;
 
 CREATE OR REPLACE FUNCTION saga.sagas_aside(of_topic text, sagas text[]) RETURNS SETOF text LANGUAGE plpgsql SET enable_seqscan = off AS $$

@@ -11,7 +11,6 @@ mod lane;
 mod sagas;
 mod shared;
 mod shares;
-mod successor;
 #[cfg(test)]
 mod tests;
 

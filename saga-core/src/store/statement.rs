@@ -138,12 +138,8 @@ impl Statement {
         (0..values.width()).map(bind).collect()
     }
 
-    /// Binds one value, and gives its placeholder.
-    pub fn add<'q>(
-        &mut self,
-        value: impl Encode<'q, Postgres> + Type<Postgres>,
-    ) -> sqlx::Result<String> {
-        self.arguments.add(value).map_err(sqlx::Error::Encode)?;
+    fn add(&mut self, bound: Bound) -> sqlx::Result<String> {
+        self.arguments.add(bound).map_err(sqlx::Error::Encode)?;
         Ok(format!("${}", self.arguments.len()))
     }
 

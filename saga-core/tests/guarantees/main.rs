@@ -35,7 +35,6 @@ mod scaling;
 mod shared_events;
 mod statements;
 mod stops;
-mod successors;
 mod suspects;
 mod timers;
 mod undo;

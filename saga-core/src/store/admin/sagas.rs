@@ -176,7 +176,7 @@ pub(crate) async fn refused(db: &mut Db<'_>, saga: &str) -> sqlx::Result<BTreeMa
 
 /// The first row of each topic in the outbox, as `t.topic`, `o.id` and `o.at`.
 pub(super) const OUTBOX_FRONT: &str = "saga.outbox_topics() t (topic), LATERAL (
-    SELECT f.id, f.at FROM saga.outbox f WHERE f.topic = t.topic ORDER BY f.id LIMIT 1) o";
+    SELECT f.id, f.at FROM saga.outbox f WHERE f.topic = t.topic AND f.id >= (SELECT saga.least_outbox_id()) ORDER BY f.id LIMIT 1) o";
 
 /// The topics whose oldest event has waited unusually long, and since when.
 pub(crate) async fn unsent(db: &mut Db<'_>) -> sqlx::Result<BTreeMap<String, Timestamp>> {

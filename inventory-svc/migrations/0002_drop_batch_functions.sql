@@ -1,2 +1,0 @@
--- The library reads and writes the handlers' rows.
-DROP FUNCTION lock_stock, set_stock;

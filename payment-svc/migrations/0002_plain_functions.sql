@@ -1,0 +1,6 @@
+-- The library reads and writes the handlers' rows.
+DROP FUNCTION lock_accounts, debit_accounts;
+
+-- While a transaction stays open on the server, as during a dump, old versions of a row are kept. Each
+-- time that a row has to leave its page, the primary key checks all of them. More room makes that rarer.
+ALTER TABLE accounts SET (fillfactor = 10);
