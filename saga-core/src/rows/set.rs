@@ -231,7 +231,7 @@ impl Slot {
             (Stored::Present(ctid, _), Some(None)) => Some(Change::Delete(ctid)),
             (Stored::Present(ctid, old), Some(Some(new))) => {
                 let differ = fields_where(&|n| Ok(bytes(&**old, n)? != bytes(&**new, n)?))?;
-                (!differ.is_empty()).then(|| Change::Update(ctid, &**new, differ))
+                (!differ.is_empty()).then_some(Change::Update(ctid, &**new, differ))
             }
             (Stored::Absent, Some(Some(new))) => {
                 let nulls = fields_where(&|n| Ok(bytes(&**new, n)?.is_none()))?;
