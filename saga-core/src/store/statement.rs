@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use sqlx::{
-    Arguments, AssertSqlSafe, Encode, Postgres, Type,
+    Arguments, AssertSqlSafe, Connection, Encode, Postgres, Type,
     encode::IsNull,
     error::BoxDynError,
     postgres::{PgArgumentBuffer, PgArguments, PgRow, PgTypeInfo, types::Oid},
@@ -168,11 +168,10 @@ impl Statement {
 
     /// Runs another text with the values that have been bound.
     pub async fn run_as(self, db: &mut Db<'_>, sql: String) -> sqlx::Result<Vec<PgRow>> {
-        let query = sqlx::query_with(AssertSqlSafe(sql), self.arguments);
-        (query
-            .persistent(self.is_reusable)
-            .fetch_all(&mut *db.connection))
-        .await
+        // With its cache turned off, sqlx loses a persistent statement while it looks up an enum type.
+        let is_kept = self.is_reusable && db.connection.cached_statements_size() > 0;
+        let query = sqlx::query_with(AssertSqlSafe(sql), self.arguments).persistent(is_kept);
+        query.fetch_all(&mut *db.connection).await
     }
 }
 

@@ -18,7 +18,8 @@ const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// Makes every refund fail, and no charge.
 const BREAK_REFUNDS: &str = "
     CREATE FUNCTION refuse() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE 'no credits today'; END $$;
-    CREATE TRIGGER refuse BEFORE INSERT ON accounts FOR EACH ROW EXECUTE FUNCTION refuse()";
+    CREATE TRIGGER refuse BEFORE UPDATE ON accounts FOR EACH ROW WHEN (NEW.balance > OLD.balance)
+    EXECUTE FUNCTION refuse()";
 
 fn read(file: &str) -> Result<String> {
     Ok(fs::read_to_string(format!("{ROOT}/{file}"))?)

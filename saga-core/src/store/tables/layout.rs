@@ -156,6 +156,7 @@ impl Layout {
                 });
                 let sql = format!("SELECT {}", Vec::from_iter(nulls).join(","));
                 let row = sqlx::query(AssertSqlSafe(sql))
+                    .persistent(false)
                     .fetch_one(&mut *db.connection)
                     .await?;
                 let types: Vec<_> = row.columns().iter().map(|own| own.type_info()).collect();

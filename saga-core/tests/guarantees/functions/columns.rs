@@ -5,6 +5,7 @@ use sqlx::types::Json;
 use uuid::Uuid;
 
 use super::{ACCOUNTS, Account, credit, credit_of, world_with};
+use crate::world::{Instance, service};
 
 const PARCELS: &str = r#"
     CREATE SCHEMA depot;
@@ -100,8 +101,20 @@ fn pack(
 
 #[tokio::test]
 async fn every_kind_of_column_is_read_and_written() {
+    read_and_write_parcels("").await;
+}
+
+/// As behind a pooler that does not track prepared statements.
+#[tokio::test]
+async fn enum_columns_work_without_the_statement_cache() {
+    read_and_write_parcels("statement-cache-capacity=0").await;
+}
+
+async fn read_and_write_parcels(url_options: &str) {
     let world = world_with(PARCELS).await;
-    let instance = world.start([pack::spec()]).await;
+    let separator = if world.url.contains('?') { '&' } else { '?' };
+    let pool = saga_core::pool(&format!("{}{separator}{url_options}", world.url), 8).unwrap();
+    let instance = Instance::of(service([pack::spec()]).start(pool).await.unwrap());
     let pack = |line, label: &str| Pack {
         order: Uuid::max(),
         line,
