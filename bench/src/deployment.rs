@@ -20,6 +20,7 @@ use crate::{
     proc,
     programs::{self, SERVICES},
     servers::Servers,
+    workload::Catalogue,
 };
 
 const START: Duration = Duration::from_secs(180);
@@ -36,8 +37,8 @@ pub struct Deployment {
     /// Each with its role: a service's name, or `shop`.
     pub pids: Vec<(&'static str, u32)>,
     pub databases: Vec<(&'static str, String)>,
-    /// By the length of their SKUs. A ledger lasts from run to run, as opening one takes a while.
-    pub ledgers: HashMap<usize, Ledger>,
+    /// A ledger lasts from run to run, as opening one takes a while.
+    pub ledgers: HashMap<Catalogue, Ledger>,
     /// Starts the names of its topics.
     pub topic_prefix: String,
     children: Vec<Child>,

@@ -9,7 +9,7 @@ use serde_json::json;
 
 use crate::{
     http::{Endpoint, Request},
-    workload::{CENTS, CUSTOMERS, Fate, Order, SKUS, STOCK},
+    workload::{CENTS, CUSTOMERS, Catalogue, Fate, Order, STOCK},
 };
 
 const CONNECTIONS: usize = 16;
@@ -41,21 +41,21 @@ struct Account {
 }
 
 impl Ledger {
-    fn new(sku_length: usize) -> Self {
+    fn new(Catalogue { skus, sku_length }: Catalogue) -> Self {
         Self {
             tag: crate::unique_name(),
             sku_length,
-            stock: vec![STOCK; SKUS],
+            stock: vec![STOCK; skus],
             cents: vec![CENTS; CUSTOMERS],
         }
     }
 
     /// Creates new SKUs and accounts in the shop.
-    pub async fn open(shop: &Shop, sku_length: usize) -> Result<Self> {
-        let ledger = Self::new(sku_length);
+    pub async fn open(shop: &Shop, catalogue: Catalogue) -> Result<Self> {
+        let ledger = Self::new(catalogue);
         let receipt = json!({ "quantity": STOCK }).to_string();
         let deposit = json!({ "amount": money(CENTS) }).to_string();
-        let receipts = (0..SKUS)
+        let receipts = (0..catalogue.skus)
             .map(|n| Request::post(format!("/stock/{}/receipts", ledger.sku(n)), &receipt));
         let deposits = (0..CUSTOMERS).map(|n| {
             Request::post(
@@ -107,7 +107,7 @@ impl Ledger {
         let (stock, accounts) = tokio::try_join!(
             send_all(
                 &shop.inventory,
-                (0..SKUS).map(|n| Request::get(format!("/stock/{}", self.sku(n))))
+                (0..self.stock.len()).map(|n| Request::get(format!("/stock/{}", self.sku(n))))
             ),
             send_all(
                 &shop.payment,
@@ -178,6 +178,7 @@ async fn send_all(
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::workload::{SKUS, Workload};
 
     /// Books five orders, two of them confirmed, and compares with a shop that reports these for SKU 3 and account 7.
     fn check(available: i64, balance: &str) -> Result<()> {
@@ -187,7 +188,7 @@ mod tests {
             lines: vec![(3, 2), (3, 1)],
             cents: 1_025,
         };
-        let mut ledger = Ledger::new(0);
+        let mut ledger = Ledger::new(Workload::Busy.shape().catalogue());
         ledger.book(
             &[Fate::Confirmed, Fate::Declined, Fate::OutOfStock].map(order),
             5,
@@ -227,6 +228,11 @@ mod tests {
 
     #[test]
     fn long_names_have_the_length_asked_for() {
-        assert_eq!(Ledger::new(64).sku(3).len(), 64);
+        assert_eq!(
+            Ledger::new(Workload::Large.shape().catalogue())
+                .sku(3)
+                .len(),
+            64
+        );
     }
 }

@@ -47,11 +47,11 @@ impl Run<'_> {
             .with_finish(ProgressFinish::AndClear);
         let (shape, shop) = (self.workload.shape(), &deployment.shop);
         // Put back only after a clean audit, so that one void run does not void the next.
-        let mut ledger = match deployment.ledgers.remove(&shape.sku_length) {
+        let mut ledger = match deployment.ledgers.remove(&shape.catalogue()) {
             Some(ledger) => ledger,
             None => {
                 bar.set_message("stocking");
-                Ledger::open(shop, shape.sku_length).await?
+                Ledger::open(shop, shape.catalogue()).await?
             }
         };
         let deck = shape.deck(self.seed);
@@ -65,7 +65,7 @@ impl Run<'_> {
         bar.set_message("checking");
         ledger.book(&deck, load.placed.get());
         ledger.audit(shop).await?;
-        deployment.ledgers.insert(shape.sku_length, ledger);
+        deployment.ledgers.insert(shape.catalogue(), ledger);
         let latency = load.latency.borrow();
         [figures.p50_ms, figures.p99_ms] =
             [0.5, 0.99].map(|quantile| latency.value_at_quantile(quantile) as f64 / 1e3);

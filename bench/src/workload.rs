@@ -30,6 +30,8 @@ pub enum Workload {
     Rate,
     /// 256 clients, 20 lines an order
     Long,
+    /// 256 clients, 20 lines an order from 20,000 SKUs
+    Wide,
     /// 256 clients, orders of about 9 kB
     Large,
     /// 16 clients, the largest orders that the shop takes: about 150 kB
@@ -59,9 +61,16 @@ pub struct Shape {
     skus_per_order: usize,
     lines: usize,
     /// SKU names are padded to this length.
-    pub sku_length: usize,
+    sku_length: usize,
     out_of_stock_percent: usize,
     declined_percent: usize,
+}
+
+/// The SKUs that a shop is stocked with. Workloads that have the same catalogue share their stock.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Catalogue {
+    pub skus: usize,
+    pub sku_length: usize,
 }
 
 impl Workload {
@@ -77,7 +86,9 @@ impl Workload {
             Self::Calm => Some(Pace::PerSecond(200.0)),
             Self::Huge => Some(Pace::Clients(16)),
             Self::Flood => Some(Pace::Clients(1_024)),
-            Self::Busy | Self::Hot | Self::Long | Self::Large | Self::Failing => Some(Pace::BUSY),
+            Self::Busy | Self::Hot | Self::Long | Self::Wide | Self::Large | Self::Failing => {
+                Some(Pace::BUSY)
+            }
         }
     }
 
@@ -101,6 +112,10 @@ impl Workload {
                 skus_per_order: 20,
                 lines: 20,
                 ..usual
+            },
+            Self::Wide => Shape {
+                skus: 20 * SKUS,
+                ..Self::Long.shape()
             },
             Self::Large => Shape {
                 lines: 100,
@@ -164,6 +179,13 @@ pub struct Order {
 }
 
 impl Shape {
+    pub fn catalogue(&self) -> Catalogue {
+        Catalogue {
+            skus: self.skus.max(SKUS),
+            sku_length: self.sku_length,
+        }
+    }
+
     /// Orders in exactly this shape's proportions, shuffled.
     pub fn deck(&self, seed: u64) -> Vec<Order> {
         let mut rng = fastrand::Rng::with_seed(seed);

@@ -13,6 +13,30 @@ BEGIN
     CLOSE guard;
 END $$;
 
+-- These limits free the locks of an instance that hangs, freezes or goes away.
+CREATE OR REPLACE FUNCTION saga.limit_transaction(timeout_ms text) RETURNS text LANGUAGE sql AS $$
+    SELECT set_config('statement_timeout', timeout_ms, true)
+        || set_config('idle_in_transaction_session_timeout', timeout_ms, true)
+        || set_config('client_connection_check_interval', '500', true)
+$$;
+
+-- Locks the saga that the transaction before has named in the setting saga.next. Gives the time if it got
+-- the lock and the saga is new, so that there is nothing to read. It takes no id, because it runs in the
+-- same round trip as that transaction's COMMIT, where nothing can be bound.
+CREATE OR REPLACE FUNCTION saga.lock_next_if_new(timeout_ms text) RETURNS bigint LANGUAGE plpgsql SET enable_seqscan = off AS $$
+DECLARE
+    of_id text := current_setting('saga.next');
+    unused text := set_config('saga.next', '', false) || saga.limit_transaction(timeout_ms);
+BEGIN
+    IF pg_try_advisory_xact_lock(saga.lock_key(of_id)) THEN
+        PERFORM FROM saga.heads h WHERE h.id = of_id UNION ALL SELECT FROM saga.tombstones t WHERE t.id = saga.tombstone_id(of_id);
+        IF NOT FOUND THEN
+            RETURN saga.to_micros(saga.now());
+        END IF;
+    END IF;
+    RETURN NULL;
+END $$;
+
 -- Locks these sagas without waiting, and reads them. Each statement here has a snapshot of its own,
 -- so the reads see all that the lock's last holder committed. `part` says what a row is:
 --
@@ -41,10 +65,7 @@ BEGIN
     IF current_setting('transaction_read_only') = 'on' THEN
         RAISE read_only_sql_transaction USING MESSAGE = 'the database is read-only';
     END IF;
-    -- These free the locks of an instance that hangs, freezes or goes away.
-    part := set_config('statement_timeout', timeout_ms, true)
-        || set_config('idle_in_transaction_session_timeout', timeout_ms, true)
-        || set_config('client_connection_check_interval', '500', true);
+    part := saga.limit_transaction(timeout_ms);
 
     part := 'busy';
     FOREACH of_id IN ARRAY ids LOOP

@@ -44,7 +44,7 @@ impl Healthy {
             deck.truncate(1);
             (vec![Request::post("/orders".into(), "{}")], None)
         } else {
-            let ledger = Ledger::open(&deployment.shop, shape.sku_length).await?;
+            let ledger = Ledger::open(&deployment.shop, shape.catalogue()).await?;
             let requests = deck.iter().map(|order| ledger.request(order)).collect();
             (requests, Some(ledger))
         };

@@ -113,7 +113,7 @@ impl Overload<'_> {
         self.findings.note("capacity, sagas/s", capacity);
 
         let shape = self.workload.shape();
-        let ledger = self.deployment.ledgers.remove(&shape.sku_length);
+        let ledger = self.deployment.ledgers.remove(&shape.catalogue());
         let mut ledger = ledger.context("no ledger")?;
         let mut deck = shape.deck(self.options.seed);
         for (cents, order) in (FIRST_CENTS..).zip(&mut deck) {

@@ -1,6 +1,6 @@
 //! A job, from when a worker takes it until its deliveries are finished or handed back.
 
-use std::time::Duration;
+use std::{sync::OnceLock, time::Duration};
 
 use tokio::time::Instant;
 
@@ -24,11 +24,14 @@ pub(crate) struct Job {
     pub deliveries: Vec<Delivery>,
     /// Set if its handler failed, or took so long that the transaction ended before the last of them.
     pub was_too_large: bool,
+    /// The delivery that its worker is to run next, if that was [taken](Dispatcher::take_successor) early.
+    pub successor: OnceLock<Delivery>,
     /// Where its deliveries are from, in their order. Only a shared job has more than one part.
     pub(super) parts: Vec<Part>,
     pub(super) is_shared: bool,
 }
 
+#[derive(Clone)]
 pub(super) struct Part {
     pub lane: usize,
     handler: Option<usize>,
@@ -113,6 +116,7 @@ impl Dispatcher {
                 handler: first.handler,
                 deliveries,
                 was_too_large: false,
+                successor: OnceLock::new(),
                 parts,
                 is_shared,
             };
@@ -159,8 +163,11 @@ impl Dispatcher {
     }
 
     /// Ends a job, with a disposition for each of its deliveries.
-    pub fn finish(&mut self, job: Job, dispositions: Vec<Disposition>, now: Instant) {
+    pub fn finish(&mut self, mut job: Job, dispositions: Vec<Disposition>, now: Instant) {
         self.occupy(&job, -1);
+        if let Some(successor) = job.successor.take() {
+            self.run_again(Waiting::new(successor, now), now);
+        }
         let mut ended = job.deliveries.into_iter().zip(dispositions);
         for part in &job.parts {
             let finished = self.finish_part(part, ended.by_ref().take(part.size), now);

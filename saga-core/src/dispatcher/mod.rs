@@ -11,6 +11,7 @@ mod lane;
 mod sagas;
 mod shared;
 mod shares;
+mod successor;
 #[cfg(test)]
 mod tests;
 

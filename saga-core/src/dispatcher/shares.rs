@@ -23,6 +23,8 @@ pub(super) struct Handler {
     pub outside: bool,
     /// Whether it is a plain function.
     pub is_function: bool,
+    /// Whether each of its events has a transaction to itself.
+    pub runs_alone: bool,
     pub is_compensation: bool,
 }
 
@@ -38,6 +40,7 @@ impl Handler {
             slots: 0,
             batch,
             outside: own.is_outside(),
+            runs_alone: own.runs_sql() && batch == 1,
             is_function: matches!(own.spec.code, Code::Function(_)),
             is_compensation: is_compensation(&own.id),
         }

@@ -6,7 +6,7 @@ use super::{
     Engine,
     classify::{Aborted, Fault},
     lock_watch::MAX_LOCK_WAIT,
-    session::{Mode, Session},
+    session::{Mode, Next, Session},
     transaction::Item,
     worker::OutsideCall,
 };
@@ -45,8 +45,14 @@ impl Engine {
                 writes.add(changes);
             }
         }
-        let (pid, more_work) = (session.pid, self.dispatcher.lock().has_more_like(job));
-        let mode = self.mode_of(job);
+        let (pid, mode, next) = (
+            session.pid,
+            self.mode_of(job),
+            self.next_after(session, job, &items),
+        );
+        if let Some(successor) = job.successor.get() {
+            writes.name_next(&successor.event.saga);
+        }
         // Closing the guard is the check.
         session.is_in_handler = false;
         let write = async {
@@ -55,10 +61,7 @@ impl Engine {
                 let moved = writes
                     .write(&mut session.db, mode == Mode::Guarded, rows)
                     .await?;
-                session
-                    .commit(more_work.then_some(mode))
-                    .await
-                    .map(|()| moved)
+                session.commit(next).await.map(|()| moved)
             };
             in_time(write)
                 .await
@@ -88,6 +91,28 @@ impl Engine {
         }
         self.pass_on_work(&writes, follow_ups, moved);
         Ok(committed)
+    }
+
+    /// A handler's sagas tend to be all new or all known, so the job's own tell what the next is likely to be.
+    fn next_after(&self, session: &Session, job: &Job, items: &[Item]) -> Next<'_> {
+        let was_new = |item: &Item| {
+            item.state
+                .as_ref()
+                .is_some_and(|(history, _)| history.head.is_none())
+        };
+        let goes_on = session.goes_on && !self.database.is_asked_back();
+        let mut dispatcher = self.dispatcher.lock();
+        match job.handler {
+            Some(n)
+                if goes_on
+                    && items.iter().all(was_new)
+                    && dispatcher.take_successor(job, self.now()) =>
+            {
+                Next::Lock(&self.registry.handlers[n])
+            }
+            _ if dispatcher.has_more_like(job) => Next::Begin(self.mode_of(job)),
+            _ => Next::Nothing,
+        }
     }
 
     fn dispose(

@@ -124,7 +124,7 @@ impl Engine {
         events: &[Runnable<'_>],
     ) -> Result<Ran, Aborted> {
         let (pid, own) = (session.pid, &self.registry.handlers[events[0].handler]);
-        let has_savepoints = events.len() > 1 || !own.spec.rejects.is_empty();
+        let has_savepoints = events.len() > 1 || own.can_reject() && !session.is_ready_for_handler;
         let (mut ran, mut first_ended) = (Ran::default(), None);
         // What ends the savepoint of the call before. The commit keeps the last one's writes anyway.
         let mut end_savepoint = "";
@@ -277,7 +277,7 @@ pub(super) fn checked(handler: &Registered, call: &Call, answer: Answer) -> Answ
 
 fn check(handler: &Registered, call: &Call, answer: &Answer) -> anyhow::Result<()> {
     match answer {
-        Err(Stop::Rejected(_)) if handler.spec.rejects.is_empty() => Err(permanent(anyhow!(
+        Err(Stop::Rejected(_)) if !handler.can_reject() => Err(permanent(anyhow!(
             "the handler rejected, but its spec declares no rejection"
         ))),
         Ok(effects) => call

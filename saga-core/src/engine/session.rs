@@ -1,11 +1,14 @@
 //! A worker's connection, and how its transactions begin and end.
 
-use sqlx::Row;
+use futures_util::TryStreamExt;
+use sqlx::{Either, Row};
 
 use super::Engine;
 use crate::{
     dispatcher::Job,
-    store::{BEGIN, Db, OPEN_GUARD, PIN_PLANS, locks::Pid},
+    manifest::Registered,
+    store::{BEGIN, Db, OPEN_GUARD, PIN_PLANS, SAVEPOINT, lock_next_if_new, locks::Pid},
+    transition::Micros,
 };
 
 /// Whose statements a transaction runs.
@@ -38,34 +41,64 @@ impl Engine {
     }
 }
 
+/// What follows a commit in the same round trip.
+pub(super) enum Next<'a> {
+    Nothing,
+    /// Another job is likely, so its transaction begins.
+    Begin(Mode),
+    /// The next job is known. It is one event for this handler, and its saga is likely to be new. So that
+    /// saga is locked too, and if it is new, the handler can start at once.
+    Lock(&'a Registered),
+}
+
+/// A transaction that has begun, and that no job has used yet.
+#[derive(Clone, Copy, PartialEq)]
+enum Fresh {
+    Begun(Mode),
+    /// It has locked a new saga at this time.
+    Locked(Micros),
+    /// It has turned out to be of no use.
+    Spoilt,
+}
+
 pub(super) struct Session<'a> {
     pub db: Db<'a>,
     /// The server process of the current transaction. Behind a pooler, each may have another.
     pub pid: Pid,
     /// Whether a handler has had the transaction since the library last checked on it.
     pub is_in_handler: bool,
-    /// Set if a transaction has begun that no job has used yet.
-    fresh: Option<Mode>,
+    /// Whether the savepoint for a lone event's handler has been set, if it needs one.
+    pub is_ready_for_handler: bool,
+    /// Whether its worker goes on with further jobs.
+    pub goes_on: bool,
+    fresh: Option<Fresh>,
 }
 
 impl<'a> Session<'a> {
     /// For a connection on which a transaction has just begun.
-    pub fn begun(db: Db<'a>, mode: Mode) -> Self {
+    pub fn begun(db: Db<'a>, mode: Mode, goes_on: bool) -> Self {
         Self {
             db,
             pid: 0,
             is_in_handler: false,
-            fresh: Some(mode),
+            is_ready_for_handler: false,
+            goes_on,
+            fresh: Some(Fresh::Begun(mode)),
         }
     }
 
-    pub async fn begin(&mut self, mode: Mode) -> sqlx::Result<()> {
-        self.is_in_handler = false;
-        match self.fresh.take() {
-            None => self.db.run(mode.begin()).await,
-            Some(fresh) if fresh == mode => Ok(()),
-            Some(_) => self.start_over(mode).await.map(drop),
+    /// Gives the time if the transaction has its job's saga locked already, and that saga is new.
+    pub async fn begin(&mut self, mode: Mode) -> sqlx::Result<Option<Micros>> {
+        let fresh = self.fresh.take();
+        (self.is_in_handler, self.is_ready_for_handler) =
+            (false, matches!(fresh, Some(Fresh::Locked(_))));
+        match fresh {
+            None => self.db.run(mode.begin()).await?,
+            Some(Fresh::Locked(now)) => return Ok(Some(now)),
+            Some(fresh) if fresh == Fresh::Begun(mode) => {}
+            Some(_) => _ = self.start_over(mode).await?,
         }
+        Ok(None)
     }
 
     /// Rolls back and begins again. Gives the new transaction's process.
@@ -79,13 +112,32 @@ impl<'a> Session<'a> {
         rows.first().ok_or(sqlx::Error::RowNotFound)?.try_get(0)
     }
 
-    /// If another job is likely to follow, its transaction begins in the same round trip.
-    pub async fn commit(&mut self, next: Option<Mode>) -> sqlx::Result<()> {
-        match next {
-            Some(mode) => self.db.run(format!("COMMIT;{}", mode.begin())).await?,
-            None => self.db.run("COMMIT").await?,
-        }
-        self.fresh = next;
+    pub async fn commit(&mut self, next: Next<'_>) -> sqlx::Result<()> {
+        let (sql, mut fresh) = match next {
+            Next::Nothing => return self.db.run("COMMIT").await,
+            Next::Begin(mode) => (mode.begin(), Fresh::Begun(mode)),
+            Next::Lock(handler) => {
+                let (begin, lock) = (
+                    Mode::Guarded.begin(),
+                    lock_next_if_new(handler.spec.timeout),
+                );
+                let savepoint = if handler.can_reject() { SAVEPOINT } else { "" };
+                (format!("{begin};{lock};{savepoint}"), Fresh::Spoilt)
+            }
+        };
+        let statements = sqlx::raw_sql(self.db.sql(format!("COMMIT;{sql}")));
+        let mut results = statements.fetch_many(&mut *self.db.connection);
+        results.try_next().await?;
+        // It has committed. Whatever goes wrong from here on is left for the next job to find.
+        let rest = results.try_for_each(|result| {
+            if let Either::Right(row) = result {
+                fresh = row
+                    .get::<Option<_>, _>(0)
+                    .map_or(Fresh::Spoilt, Fresh::Locked);
+            }
+            std::future::ready(Ok(()))
+        });
+        self.fresh = Some(rest.await.map_or(Fresh::Spoilt, |()| fresh));
         Ok(())
     }
 

@@ -109,20 +109,23 @@ impl Engine {
                 .map_or(NO_HANDLER_TIMEOUT, |own| own.spec.timeout),
             most_bytes: HISTORY_BYTES,
         };
-        session.begin(self.mode_of(job)).await?;
-        let mut snapshot = store::lock_and_read(&mut session.db, &read).await?;
-        session.pid = snapshot.pid;
-        for ((delivery, parts), history) in job
-            .deliveries
-            .iter()
-            .zip(parts)
-            .zip(&mut snapshot.histories)
-        {
+        let mut histories = match session.begin(self.mode_of(job)).await? {
+            Some(now) => vec![Some(History {
+                now,
+                ..History::default()
+            })],
+            None => {
+                let snapshot = store::lock_and_read(&mut session.db, &read).await?;
+                session.pid = snapshot.pid;
+                snapshot.histories
+            }
+        };
+        for ((delivery, parts), history) in job.deliveries.iter().zip(parts).zip(&mut histories) {
             if let (Some(parts), Some(own)) = (parts, self.registry.own(&delivery.target)) {
                 history.take_if(|history| !parts.complete(own, &delivery.event.saga, history));
             }
         }
-        Ok(snapshot.histories)
+        Ok(histories)
     }
 
     pub(crate) async fn context(&self, db: &mut Db<'_>) -> sqlx::Result<Context> {

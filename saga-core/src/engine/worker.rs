@@ -61,6 +61,9 @@ pub(crate) struct OutsideCall {
 
 /// Where a worker's further jobs come from, and where their outside calls go.
 pub(crate) trait Jobs: Send {
+    /// Whether a worker is to run more than one.
+    const ARE_MANY: bool;
+
     /// The next job for a worker that has a connection. With none to `wait` for, it gives that up.
     fn next(&mut self, wait: bool) -> impl Future<Output = Option<Job>> + Send;
     fn call(&mut self, call: OutsideCall);
@@ -69,6 +72,8 @@ pub(crate) trait Jobs: Send {
 struct Live<'a>(&'a Arc<Engine>);
 
 impl Jobs for Live<'_> {
+    const ARE_MANY: bool = true;
+
     async fn next(&mut self, wait: bool) -> Option<Job> {
         if self.0.database.is_asked_back() {
             None
@@ -157,11 +162,11 @@ impl Engine {
     }
 
     /// Runs `job`, and those that follow, on one connection.
-    pub(crate) async fn serve(
+    pub(crate) async fn serve<J: Jobs>(
         &self,
         mut connection: PooledConnection,
         job: Job,
-        jobs: &mut impl Jobs,
+        jobs: &mut J,
     ) {
         let (schema, mode, started) = (&self.database.schema, self.mode_of(&job), Instant::now());
         // Transactions begin and end in statements of the library's own, to save round trips. To
@@ -169,7 +174,7 @@ impl Engine {
         let lost = match in_time(connection.raw().begin_with(schema.sql(mode.begin()))).await {
             Err(error) => Some((job, error.into(), started)),
             Ok(mut tx) => {
-                let mut session = Session::begun(schema.on(&mut tx), mode);
+                let mut session = Session::begun(schema.on(&mut tx), mode, J::ARE_MANY);
                 let lost = self.run_jobs(&mut session, job, jobs).await;
                 // Without a transaction to end, the server would log a warning.
                 let reset = async {
@@ -206,16 +211,23 @@ impl Engine {
             job.deliveries
                 .iter_mut()
                 .for_each(|delivery| self.prepare(delivery));
-            match self.run_job(session, &job).await {
+            let successor = match self.run_job(session, &job).await {
                 Ok(committed) => self.finish(job, committed, jobs),
-                Err(mut aborted) => match self.roll_back(session, &job, &mut aborted).await {
-                    true => self.recover(job, aborted, started).await,
-                    false => return Some((job, aborted, started)),
-                },
-            }
+                Err(mut aborted) => {
+                    if !self.roll_back(session, &job, &mut aborted).await {
+                        return Some((job, aborted, started));
+                    }
+                    self.recover(job, aborted, started).await;
+                    None
+                }
+            };
             // Or else every connection would keep the room for its largest batch.
             session.db.connection.shrink_buffers();
-            if let Some(next) = jobs.next(false).await {
+            let next = match successor {
+                None => jobs.next(false).await,
+                successor => successor,
+            };
+            if let Some(next) = next {
                 job = next;
                 continue;
             }
@@ -243,11 +255,15 @@ impl Engine {
         }
     }
 
-    fn finish(&self, mut job: Job, committed: Committed, jobs: &mut impl Jobs) {
+    /// Gives the job that the connection's open transaction is for, if it was taken before the commit.
+    fn finish(&self, mut job: Job, committed: Committed, jobs: &mut impl Jobs) -> Option<Job> {
         job.was_too_large = committed.ran_out_of_time;
-        self.dispatch(|dispatcher, now| dispatcher.finish(job, committed.dispositions, now));
+        let successor = self.dispatch(|dispatcher, now| {
+            dispatcher.finish_and_go_on(job, committed.dispositions, now)
+        });
         self.progress.notify_waiters();
         committed.calls.into_iter().for_each(|call| jobs.call(call));
+        successor
     }
 
     /// Makes an outside call, and submits its result to be recorded.

@@ -54,6 +54,10 @@ impl Registered {
         matches!(self.spec.code, Code::Plain(_) | Code::Batch(_))
     }
 
+    pub fn can_reject(&self) -> bool {
+        !self.spec.rejects.is_empty()
+    }
+
     pub fn is_join(&self) -> bool {
         self.spec.takes.len() > 1
     }

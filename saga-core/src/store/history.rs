@@ -55,6 +55,21 @@ struct LargeEntry {
     bytes: usize,
 }
 
+/// The limit that the server is given for a transaction, in milliseconds.
+fn server_timeout(timeout: Duration) -> String {
+    let millis = timeout.saturating_add(SERVER_MARGIN).as_millis();
+    millis.min(i32::MAX as u128).to_string()
+}
+
+/// A statement with no parameters that locks the saga which the transaction before has
+/// [named](super::TransactionChanges::name_next). It gives the time if that saga is new, and else null.
+pub(crate) fn lock_next_if_new(timeout: Duration) -> String {
+    format!(
+        "SELECT saga.lock_next_if_new('{}')",
+        server_timeout(timeout)
+    )
+}
+
 pub(crate) async fn lock_and_read(db: &mut Db<'_>, read: &Read<'_>) -> sqlx::Result<Snapshot> {
     let ids: Vec<_> = read.sagas.iter().map(|saga| saga.id).collect();
     let mut wanted: Vec<_> = (read.sagas.iter().flat_map(|saga| &saga.wants))
@@ -66,13 +81,12 @@ pub(crate) async fn lock_and_read(db: &mut Db<'_>, read: &Read<'_>) -> sqlx::Res
     if timers.iter().all(Option::is_none) {
         timers.clear();
     }
-    let timeout = read.timeout.saturating_add(SERVER_MARGIN).as_millis();
     let query = sqlx::query(db.sql("SELECT * FROM saga.lock_and_read($1, $2, $3, $4, $5)"))
         .bind(&ids)
         .bind(Some(&wanted).filter(|wanted| !wanted.is_empty()))
         .bind(timers)
         .bind(read.all_timers)
-        .bind(timeout.min(i32::MAX as u128).to_string());
+        .bind(server_timeout(read.timeout));
 
     let places: HashMap<&str, usize> = ids.iter().copied().zip(0..).collect();
     let mut histories = vec![Some(History::default()); ids.len()];

@@ -40,7 +40,7 @@ pub use database::pool;
 pub(crate) use database::{Database, Share};
 pub use errors::is_outage;
 pub(crate) use errors::{code, in_time, is_outage_code, timed_out};
-pub(crate) use history::{Read, SERVER_MARGIN, SagaRead, lock_and_read};
+pub(crate) use history::{Read, SERVER_MARGIN, SagaRead, lock_and_read, lock_next_if_new};
 pub(crate) use schema::{Db, Schema};
 pub(crate) use writes::TransactionChanges;
 

@@ -138,8 +138,12 @@ impl Statement {
         (0..values.width()).map(bind).collect()
     }
 
-    fn add(&mut self, bound: Bound) -> sqlx::Result<String> {
-        self.arguments.add(bound).map_err(sqlx::Error::Encode)?;
+    /// Binds one value, and gives its placeholder.
+    pub fn add<'q>(
+        &mut self,
+        value: impl Encode<'q, Postgres> + Type<Postgres>,
+    ) -> sqlx::Result<String> {
+        self.arguments.add(value).map_err(sqlx::Error::Encode)?;
         Ok(format!("${}", self.arguments.len()))
     }
 

@@ -26,6 +26,7 @@ pub(crate) struct TransactionChanges {
     pub(super) outbox: OutboxRows,
     line_moves: Vec<(String, LineMove)>,
     sagas: usize,
+    next_saga: Option<String>,
 }
 
 impl TransactionChanges {
@@ -47,6 +48,11 @@ impl TransactionChanges {
         (self.line_moves).extend(moves.map(|line| (changes.saga.to_owned(), line)));
     }
 
+    /// Names the saga of the connection's next transaction, for [`lock_next_if_new`](super::lock_next_if_new).
+    pub fn name_next(&mut self, saga: &str) {
+        self.next_saga = Some(saga.to_owned());
+    }
+
     /// Writes them with the changes to the application's `rows`, and leaves the commit to the caller.
     /// Returns the pending rows that reached the front of their lines.
     ///
@@ -61,6 +67,10 @@ impl TransactionChanges {
         let (schema, mut statement) = (db.schema, Statement::new(self.sagas == 1));
         if guarded {
             statement.select(schema.rewrite("saga.close_guard()").into_owned());
+        }
+        if let Some(saga) = &self.next_saga {
+            let (setting, saga) = (schema.rewrite("saga.next"), statement.add(saga)?);
+            statement.select(format!("set_config('{setting}', {saga}, false)"));
         }
         for (function, cells) in [
             ("saga.update_heads", &self.changed_heads),

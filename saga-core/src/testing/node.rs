@@ -62,6 +62,8 @@ pub(super) struct Attempt {
 
 /// Gives a worker no further job, and keeps the calls that it starts.
 impl Jobs for Vec<OutsideCall> {
+    const ARE_MANY: bool = false;
+
     async fn next(&mut self, _: bool) -> Option<Job> {
         None
     }

@@ -35,6 +35,7 @@ mod scaling;
 mod shared_events;
 mod statements;
 mod stops;
+mod successors;
 mod suspects;
 mod timers;
 mod undo;

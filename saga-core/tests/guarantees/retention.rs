@@ -166,6 +166,25 @@ async fn purge_many(sagas: usize) {
 }
 
 #[tokio::test]
+async fn only_a_uuid_in_its_usual_spelling_is_its_own_tombstone() {
+    let world = World::new().await;
+    let _instance = start(&world, Duration::from_secs(60)).await;
+    let uuid = "0193a5c4-7e1f-7abc-8def-0123456789ab";
+    for (id, is_own) in [
+        (uuid.to_owned(), "t"),
+        (uuid.to_uppercase(), "f"),
+        (uuid.replace('-', ""), "f"),
+        (uuid.replace("ab", "-b"), "f"),
+        (uuid.replace('c', "g"), "f"),
+        (uuid.replace('c', "é"), "f"),
+        (format!("{uuid}0"), "f"),
+    ] {
+        let sql = format!("SELECT saga.tombstone_id('{id}') = '{uuid}'");
+        assert_eq!(world.sql(&sql).await, [is_own], "{id}");
+    }
+}
+
+#[tokio::test]
 async fn many_sagas_are_purged_in_bounded_steps() {
     purge_many(6_000).await;
 }

@@ -19,6 +19,7 @@ enum Action {
     EndCall(Index),
     Wait(u64),
     Unblock,
+    TakeSuccessors(bool),
     Stop,
 }
 
@@ -36,6 +37,7 @@ fn actions() -> impl Strategy<Value = Vec<Action>> {
         20 => any::<Index>().prop_map(Action::EndCall),
         30 => (0..400_u64).prop_map(Action::Wait),
         10 => Just(Action::Unblock),
+        10 => any::<bool>().prop_map(Action::TakeSuccessors),
         1 => Just(Action::Stop),
     ];
     prop::collection::vec(action, 0..300)
@@ -72,6 +74,7 @@ proptest! {
                 Action::EndCall(n) if !model.calls.is_empty() => model.end_call(n.index(model.calls.len())),
                 Action::Wait(millis) => model.wait(millis),
                 Action::Unblock => model.dispatcher.unblock(|_| true, model.now),
+                Action::TakeSuccessors(takes) => model.takes_successors = takes,
                 Action::Stop => model.dispatcher.stop(model.now),
                 _ => model.start_jobs(),
             }
@@ -227,5 +230,21 @@ fn plain_functions_share_a_transaction_unless_one_is_in_trouble() {
     model.finish(0, Ending::Deadlocks);
     model.start_jobs();
     assert_eq!(shares(&model).len(), 2);
+    model.drain();
+}
+
+#[test]
+fn a_worker_takes_no_successor_while_another_lane_has_no_worker() {
+    let mut model = Model::new(11, Budgets::default());
+    for saga in ["a", "b", "c"] {
+        model.submit(Source::Record, saga, PLAIN, Queue::Main);
+    }
+    let first = model.dispatcher.take(model.now, usize::MAX).unwrap();
+    assert!(model.dispatcher.take_successor(&first, model.now));
+    let second = model.dispatcher.take(model.now, usize::MAX).unwrap();
+    model.submit(Source::Record, "d", PLAIN, Queue::Main);
+    model.submit(Source::Record, "e", LIMITED, Queue::Main);
+    assert!(!model.dispatcher.take_successor(&second, model.now));
+    model.jobs.extend([first, second]);
     model.drain();
 }

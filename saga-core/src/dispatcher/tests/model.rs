@@ -75,6 +75,7 @@ pub struct Model {
     /// The numbers of the events that were handled or stored, and how many of them were stored.
     left: HashSet<i64>,
     pub stored: usize,
+    pub takes_successors: bool,
     last_record: HashMap<String, i64>,
     submitted: i64,
     receipt: Receipt,
@@ -91,6 +92,7 @@ impl Model {
             calls: Vec::new(),
             left: HashSet::new(),
             stored: 0,
+            takes_successors: false,
             last_record: HashMap::new(),
             submitted: 0,
             receipt: Receipt::default(),
@@ -198,6 +200,9 @@ impl Model {
 
     pub fn finish(&mut self, n: usize, ending: Ending) {
         let mut job = self.jobs.remove(n);
+        if self.takes_successors {
+            self.dispatcher.take_successor(&job, self.now);
+        }
         let slot = job.call_slot();
         job.was_too_large =
             slot.is_some() && matches!(ending, Ending::Deadlocks | Ending::MeetsLock);
@@ -224,7 +229,15 @@ impl Model {
             }
         };
         let dispositions = job.deliveries.iter_mut().map(disposition).collect();
-        self.dispatcher.finish(job, dispositions, self.now);
+        match ending {
+            Ending::Commits => (self.jobs).extend(self.dispatcher.finish_and_go_on(
+                job,
+                dispositions,
+                self.now,
+            )),
+            _ => self.dispatcher.finish(job, dispositions, self.now),
+        }
+        self.check_jobs();
     }
 
     fn note_committed(&mut self, delivery: &Delivery) {
