@@ -25,7 +25,7 @@ $$;
 -- same round trip as that transaction's COMMIT, where nothing can be bound.
 CREATE OR REPLACE FUNCTION saga.lock_next_if_new(timeout_ms text) RETURNS bigint LANGUAGE plpgsql SET enable_seqscan = off AS $$
 DECLARE
-    of_id text := current_setting('saga.next');
+    of_id text := nullif(current_setting('saga.next'), '');
     unused text := set_config('saga.next', '', false) || saga.limit_transaction(timeout_ms);
 BEGIN
     IF pg_try_advisory_xact_lock(saga.lock_key(of_id)) THEN

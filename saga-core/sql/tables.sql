@@ -18,9 +18,9 @@ BEGIN
                 WHEN EXISTS (SELECT FROM pg_rewrite r WHERE r.ev_class = own) THEN 'it has rules, which cannot be applied to a batch'
                 WHEN NOT has_any_column_privilege(own, 'UPDATE') THEN 'the role lacks the UPDATE privilege, which locking a row needs'
             END,
-            -- The low bit of tgtype marks a row trigger.
+            -- Also a statement trigger can change rows that the batch's later events read.
             'has_triggers', EXISTS (
-                SELECT FROM pg_trigger t WHERE t.tgrelid = ANY (family) AND NOT t.tgisinternal AND t.tgtype & 1 = 1 AND t.tgenabled <> 'D'),
+                SELECT FROM pg_trigger t WHERE t.tgrelid = ANY (family) AND NOT t.tgisinternal AND t.tgenabled <> 'D'),
             'references', ARRAY(
                 SELECT json_build_object('columns', f.confkey,
                     'acts_on_delete', f.confdeltype NOT IN ('a', 'r'), 'acts_on_update', f.confupdtype NOT IN ('a', 'r'))

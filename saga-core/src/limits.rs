@@ -53,14 +53,12 @@ pub(crate) fn check_data(name: &str, json: &str) -> anyhow::Result<()> {
         "the event {name} has {} bytes of data, and the limit is {MAX_EVENT_BYTES}",
         json.len()
     );
-    let (mut depth, mut in_string, mut escaped) = (0, false, false);
-    for byte in json.bytes() {
+    let (mut depth, mut rest) = (0, json.as_bytes());
+    while let Some(byte) = rest.split_off_first() {
         match byte {
-            _ if escaped => escaped = false,
-            b'\\' => escaped = true,
-            b'"' => in_string = !in_string,
-            b'[' | b'{' if !in_string => depth += 1,
-            b']' | b'}' if !in_string => depth -= 1,
+            b'"' => rest = after_string(rest),
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth -= 1,
             _ => {}
         }
         anyhow::ensure!(
@@ -69,6 +67,17 @@ pub(crate) fn check_data(name: &str, json: &str) -> anyhow::Result<()> {
         );
     }
     Ok(())
+}
+
+/// What follows the JSON string that `rest` is inside of.
+fn after_string(mut rest: &[u8]) -> &[u8] {
+    while let Some(n) = memchr::memchr2(b'"', b'\\', rest) {
+        if rest[n] == b'"' {
+            return &rest[n + 1..];
+        }
+        rest = rest.get(n + 2..).unwrap_or_default();
+    }
+    &[]
 }
 
 /// Makes an error's text fit a `text` column: at most [`MAX_ERROR_BYTES`], and no NUL.

@@ -127,9 +127,14 @@ impl Lane {
         let size = most.min(self.batch).min(first.delivery.max_batch);
         let is_full = self.len() >= size || self.bytes >= BATCH_BYTES;
         let is_small = size < self.max_batch.max(2);
-        let has_stalled = self.last_start.is_none_or(|start| now >= start + STALLED);
         let has_gathered = now >= first.since + self.max_delay;
-        is_full && is_small || (is_full || has_gathered) && (self.transactions == 0 || has_stalled)
+        is_full && is_small
+            || (is_full || has_gathered) && (self.transactions == 0 || self.has_stalled(now))
+    }
+
+    /// Whether it has started no transaction for a while.
+    pub fn has_stalled(&self, now: Instant) -> bool {
+        self.last_start.is_none_or(|start| now >= start + STALLED)
     }
 
     /// Whether it has a whole transaction's worth by itself.

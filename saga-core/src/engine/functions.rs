@@ -128,10 +128,9 @@ impl Engine {
                 event.named.clear();
             }
         }
-        Ok((
-            TableRows::new(set, layouts.into_iter().map(Result::ok).collect()),
-            prepared,
-        ))
+        let layouts = layouts.into_iter().map(Result::ok).collect();
+        let is_first_run = events.iter().all(|event| event.reruns == 0);
+        Ok((TableRows::new(set, layouts, is_first_run), prepared))
     }
 
     /// Locks and reads the rows of these events, each of which comes with its place in the job.

@@ -43,6 +43,7 @@ pub(super) struct Runnable<'a> {
     pub place: usize,
     pub handler: usize,
     pub call: &'a Call,
+    pub reruns: u32,
 }
 
 impl Engine {
@@ -57,6 +58,7 @@ impl Engine {
                     place,
                     handler,
                     call,
+                    reruns: item.delivery.reruns,
                 }),
                 _ => None,
             }
@@ -124,7 +126,7 @@ impl Engine {
         events: &[Runnable<'_>],
     ) -> Result<Ran, Aborted> {
         let (pid, own) = (session.pid, &self.registry.handlers[events[0].handler]);
-        let has_savepoints = events.len() > 1 || own.can_reject() && !session.is_ready_for_handler;
+        let has_savepoints = events.len() > 1 || own.can_reject() && !session.has_savepoint;
         let (mut ran, mut first_ended) = (Ran::default(), None);
         // What ends the savepoint of the call before. The commit keeps the last one's writes anyway.
         let mut end_savepoint = "";
@@ -132,6 +134,7 @@ impl Engine {
             place,
             handler,
             call,
+            ..
         } in events
         {
             let is_first = ran.answers.is_empty();

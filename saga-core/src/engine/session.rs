@@ -67,8 +67,8 @@ pub(super) struct Session<'a> {
     pub pid: Pid,
     /// Whether a handler has had the transaction since the library last checked on it.
     pub is_in_handler: bool,
-    /// Whether the savepoint for a lone event's handler has been set, if it needs one.
-    pub is_ready_for_handler: bool,
+    /// Whether a lone event's handler that can reject has its savepoint already.
+    pub has_savepoint: bool,
     /// Whether its worker goes on with further jobs.
     pub goes_on: bool,
     fresh: Option<Fresh>,
@@ -81,7 +81,7 @@ impl<'a> Session<'a> {
             db,
             pid: 0,
             is_in_handler: false,
-            is_ready_for_handler: false,
+            has_savepoint: false,
             goes_on,
             fresh: Some(Fresh::Begun(mode)),
         }
@@ -90,8 +90,7 @@ impl<'a> Session<'a> {
     /// Gives the time if the transaction has its job's saga locked already, and that saga is new.
     pub async fn begin(&mut self, mode: Mode) -> sqlx::Result<Option<Micros>> {
         let fresh = self.fresh.take();
-        (self.is_in_handler, self.is_ready_for_handler) =
-            (false, matches!(fresh, Some(Fresh::Locked(_))));
+        (self.is_in_handler, self.has_savepoint) = (false, matches!(fresh, Some(Fresh::Locked(_))));
         match fresh {
             None => self.db.run(mode.begin()).await?,
             Some(Fresh::Locked(now)) => return Ok(Some(now)),
@@ -137,7 +136,11 @@ impl<'a> Session<'a> {
             }
             std::future::ready(Ok(()))
         });
-        self.fresh = Some(rest.await.map_or(Fresh::Spoilt, |()| fresh));
+        if let Err(error) = rest.await {
+            tracing::debug!(%error, "the next transaction could not begin with a commit");
+            fresh = Fresh::Spoilt;
+        }
+        self.fresh = Some(fresh);
         Ok(())
     }
 

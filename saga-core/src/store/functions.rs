@@ -63,7 +63,7 @@ mod tests {
         let digest = crate::ids::derive(FILES).to_string();
         assert_eq!(
             (VERSION, &digest[..8]),
-            (1, "7dfe99d1"),
+            (1, "89f8be4c"),
             "the files have changed: raise VERSION, unless it is unreleased, and put the new digest here"
         );
     }

@@ -248,3 +248,32 @@ fn a_worker_takes_no_successor_while_another_lane_has_no_worker() {
     model.jobs.extend([first, second]);
     model.drain();
 }
+
+#[test]
+fn a_worker_takes_no_successor_while_a_retry_waits_for_its_handlers_slot() {
+    let mut model = Model::new(11, Budgets::default());
+    for saga in ["a", "b", "c"] {
+        model.submit(Source::Record, saga, LIMITED, Queue::Main);
+    }
+    let jobs = [(); 2].map(|()| model.dispatcher.take(model.now, usize::MAX).unwrap());
+    model.submit(Source::Row, "failed", LIMITED, Queue::Retry);
+    assert!(!model.dispatcher.take_successor(&jobs[0], model.now));
+    model.jobs.extend(jobs);
+    model.drain();
+}
+
+#[test]
+fn a_worker_takes_no_successor_while_another_lane_has_only_a_hung_transaction() {
+    let mut model = Model::new(11, Budgets::default());
+    model.submit(Source::Record, "hung", LIMITED, Queue::Main);
+    let hung = model.dispatcher.take(model.now, usize::MAX).unwrap();
+    model.now += super::lane::STALLED;
+    for saga in ["a", "b"] {
+        model.submit(Source::Record, saga, PLAIN, Queue::Main);
+    }
+    let busy = model.dispatcher.take(model.now, usize::MAX).unwrap();
+    model.submit(Source::Record, "healthy", LIMITED, Queue::Main);
+    assert!(!model.dispatcher.take_successor(&busy, model.now));
+    model.jobs.extend([hung, busy]);
+    model.drain();
+}

@@ -17,6 +17,8 @@ use crate::rows::{Field, Place, RowSet, Table};
 pub(crate) struct TableRows {
     pub set: RowSet,
     tables: Vec<Mapped>,
+    /// Whether none of its events is being run again after a conflict.
+    is_first_run: bool,
 }
 
 struct Mapped {
@@ -28,7 +30,7 @@ struct Mapped {
 
 impl TableRows {
     /// `layouts` has one for each table of `set`.
-    pub fn new(set: RowSet, layouts: Vec<Option<Arc<Layout>>>) -> Self {
+    pub fn new(set: RowSet, layouts: Vec<Option<Arc<Layout>>>, is_first_run: bool) -> Self {
         let all = || {
             (set.tables.iter().zip(&layouts))
                 .filter_map(|(rows, layout)| Some((rows, layout.as_deref()?)))
@@ -40,7 +42,11 @@ impl TableRows {
             layout: layout.clone(),
         };
         let tables = set.tables.iter().zip(&layouts).map(mapped).collect();
-        Self { set, tables }
+        Self {
+            set,
+            tables,
+            is_first_run,
+        }
     }
 
     fn layout(&self, table: usize) -> &Layout {
@@ -76,12 +82,13 @@ impl TableRows {
     }
 
     /// Whether `error` means that another transaction has inserted one of the rows meanwhile.
+    /// The server may report that for another unique index than the key's, so on a first run any counts.
     pub fn lost_race(&self, error: &sqlx::Error) -> bool {
         let violated = (error.as_database_error()).filter(|error| error.is_unique_violation());
         let mut indexes =
             (self.tables.iter().flat_map(|own| &own.layout)).flat_map(|own| &own.key_indexes);
         (violated.and_then(|error| error.constraint()))
-            .is_some_and(|name| indexes.any(|index| index == name))
+            .is_some_and(|name| self.is_first_run || indexes.any(|index| index == name))
     }
 }
 

@@ -242,6 +242,27 @@ async fn a_row_trigger_sees_each_change_also_if_it_is_added_later() {
 }
 
 #[tokio::test]
+async fn later_events_see_what_a_statement_trigger_wrote() {
+    let world = world_with(ACCOUNTS).await;
+    let trigger = "
+        CREATE FUNCTION fee() RETURNS trigger LANGUAGE plpgsql AS $$
+        BEGIN
+            UPDATE accounts SET cents = cents + 1 WHERE id = 'fees';
+            RETURN NULL;
+        END $$;
+        INSERT INTO accounts VALUES ('fees', 0);
+        CREATE TRIGGER fee AFTER INSERT ON accounts FOR EACH STATEMENT EXECUTE FUNCTION fee()";
+    world.sql(trigger).await;
+    let instance = world.start([credit::spec()]).await;
+    let credits = (0..20).flat_map(|n| [credit_of(&n.to_string(), 1), credit_of("fees", 10)]);
+    instance.batch("s", credits).await;
+    world.idle().await;
+    let fees = "SELECT cents FROM accounts WHERE id = 'fees'";
+    assert_eq!(world.sql(fees).await, ["220"]);
+    world.assert_nothing_failed().await;
+}
+
+#[tokio::test]
 async fn two_spellings_of_one_key_are_one_row() {
     let table = "CREATE TABLE accounts (id character(3) PRIMARY KEY, cents bigint NOT NULL)";
     let world = world_with(table).await;

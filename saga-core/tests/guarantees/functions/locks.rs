@@ -155,3 +155,24 @@ async fn two_instances_that_insert_the_same_keys_both_count() {
     }
     world.count("accounts WHERE cents = 3", 30).await;
 }
+
+#[tokio::test]
+async fn an_insert_that_loses_on_another_unique_index_runs_again() {
+    let table = "
+        CREATE TABLE accounts (id text NOT NULL, cents bigint NOT NULL,
+            code text GENERATED ALWAYS AS (upper(id)) STORED PRIMARY KEY);
+        CREATE UNIQUE INDEX ON accounts (id)";
+    let world = world_with(table).await;
+    let instance = world.start([credit::spec()]).await;
+    let other = world.holding("INSERT INTO accounts VALUES ('a', 1)").await;
+    let release = async {
+        world.blocked().await;
+        commit(other).await;
+    };
+    let (reply, ()) = tokio::join!(instance.submit("s", credit_of("a", 2)), release);
+    reply.unwrap();
+    assert_eq!(world.sql("SELECT cents FROM accounts").await, ["3"]);
+
+    let clash = instance.submit("t", credit_of("A", 2)).await.unwrap_err();
+    assert!(format!("{clash:#}").contains("accounts_pkey"), "{clash:#}");
+}
