@@ -196,7 +196,12 @@ impl<'a> RowArgument<'a> {
 fn one_key(key: &Expr, ty: &TokenStream) -> TokenStream {
     match key {
         Expr::Tuple(tuple) => {
-            let parts = tuple.elems.iter().map(|part| one_key(part, &quote!(_)));
+            let parts = tuple.elems.iter().enumerate().map(|(n, part)| {
+                let mut column = syn::Index::from(n);
+                column.span = part.span();
+                let (pick, borrowed) = (quote!(|__key: &#ty| &__key.#column), quote!(&(#part)));
+                quote_spanned!(part.span()=> ::saga_core::__private::KeyPart::picked_by(#pick).of(#borrowed)?)
+            });
             quote_spanned!(key.span()=> (#(#parts,)*))
         }
         _ => {

@@ -274,7 +274,7 @@ fn source(ty: &Type) -> Result<Source> {
         refuse!(
             ty,
             "say which row this is: put `#[key(..)]` before the argument, as in `#[key(order.customer_id)]`. \
-             An event is taken without `&`"
+             A saga's state is `&mut SagaState<T>`, and an event is taken without `&`"
         );
     }
     if reference(ty).is_some() {

@@ -18,6 +18,6 @@ pub use std::{
 
 pub use inputs::{Context, Input, Part, key};
 pub use results::{Answers, Batch, Rejects, each};
-pub use rows::{Column, ToKey, optional_row, required_row};
+pub use rows::{Column, KeyPart, ToKey, optional_row, required_row};
 pub use undo::{Done, Step, Takes, step, takes};
 pub use variants::{Variant, longest};

@@ -11,7 +11,7 @@ use crate::{
 #[diagnostic::on_unimplemented(
     message = "a handler cannot return `{Self}`",
     label = "cannot be emitted",
-    note = "return `Result<T>`, or from a step `Outcome<T, R>`",
+    note = "return `Result<T>`, or from a step `Outcome<T, R>`, which says no with `reject(..)`",
     note = "`T` and `R` are each an event (`#[derive(Event)]`), `()`, a `Timer`, a `Cancel`, an \
             enum with `#[derive(OneOf)]`, or an `Option`, a `Vec` or a tuple of those"
 )]

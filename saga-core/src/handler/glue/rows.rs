@@ -1,5 +1,7 @@
 //! From the expressions in `#[key(..)]` to keys, and from rows to a function's arguments.
 
+use std::marker::PhantomData;
+
 use anyhow::{Context, Result, anyhow};
 use sqlx::{Decode, Encode, Postgres, Type, postgres::PgRow};
 use uuid::Uuid;
@@ -14,7 +16,8 @@ use crate::{
     message = "`{Self}` cannot name a row by a key of type `{K}`",
     label = "not a `{K}`",
     note = "give a `{K}` or a reference to one. A key of several columns takes a value for each, \
-            as in `#[key(line.depot, line.sku)]`",
+            in the order of `#[row(key = (..))]`, as in `#[key(line.depot, line.sku)]`",
+    note = "an iterator of such keys gives tuples that own their parts, as in `(line.depot, line.sku.clone())`",
     note = "`#[key(..)]` names one row, and `#[keys(..)]` takes an iterator of keys"
 )]
 pub trait ToKey<K> {
@@ -48,6 +51,22 @@ impl ToKey<Uuid> for &str {
     fn to_key(&self) -> Result<Uuid> {
         let uuid = Uuid::try_parse(self).with_context(|| format!("the key {self:?} is not a UUID"));
         uuid.map_err(permanent)
+    }
+}
+
+/// One part of a key of several columns. Its type is settled before its value is looked at, so that
+/// the compiler reports a value of another type with [`ToKey`]'s message.
+pub struct KeyPart<K>(PhantomData<K>);
+
+impl<K> KeyPart<K> {
+    /// The part that this function takes out of a key.
+    pub fn picked_by<Key>(_: fn(&Key) -> &K) -> Self {
+        Self(PhantomData)
+    }
+
+    /// Makes it from a value.
+    pub fn of(self, value: &impl ToKey<K>) -> Result<K> {
+        value.to_key()
     }
 }
 

@@ -109,15 +109,11 @@ impl Column {
                 ("::text".to_owned(), TEXT_OIDS, format!("::text{cast}"))
             }
             () => bail!(
-                "the column `{}` is of type {}, which does not fit the field's `{}`: use {}the type that sqlx maps to it",
+                "the column `{}` is of type {}, which does not fit the field's `{}`: use {}",
                 column.name,
                 column.type_name,
                 (field.rust_type)(),
-                if column.takes_text {
-                    "`String`, or "
-                } else {
-                    ""
-                },
+                suggest_type(column, info),
             ),
         };
         Ok(Self {
@@ -128,6 +124,22 @@ impl Column {
             oids,
             cast,
         })
+    }
+}
+
+fn suggest_type(column: &DescribedColumn, info: &PgTypeInfo) -> String {
+    const USUAL: [FieldType; 6] = [
+        FieldType::of::<i16>(""),
+        FieldType::of::<i32>(""),
+        FieldType::of::<i64>(""),
+        FieldType::of::<f32>(""),
+        FieldType::of::<f64>(""),
+        FieldType::of::<bool>(""),
+    ];
+    match USUAL.iter().find(|usual| (usual.fits)(info)) {
+        Some(usual) => format!("`{}`", (usual.rust_type)()),
+        None if column.takes_text => "`String`, or the type that sqlx maps to it".to_owned(),
+        None => "the type that sqlx maps to it".to_owned(),
     }
 }
 

@@ -17,7 +17,7 @@ async fn it_stops_the_start_and_names_the_column() {
         ),
         (
             Some("id text PRIMARY KEY, cents integer"),
-            "`cents` is of type integer, which does not fit the field's `i64`",
+            "`cents` is of type integer, which does not fit the field's `i64`: use `i32`",
         ),
         (
             Some("id uuid PRIMARY KEY, cents bigint"),

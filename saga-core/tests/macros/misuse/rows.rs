@@ -69,4 +69,14 @@ fn with_a_timeout(order: Order) {}
 #[step]
 fn wrong_type_of_key(order: Order, #[key(order.id)] card: &mut Card) {}
 
+#[derive(Row)]
+#[row(table = "seats", key = (show, seat))]
+struct Seat {
+    show: i32,
+    seat: String,
+}
+
+#[step]
+fn parts_swapped(order: Order, #[key(order.id, 1_i32)] seat: &mut Seat) {}
+
 fn main() {}
