@@ -162,7 +162,7 @@ impl Engine {
             (_, Some(blocker)) => Fault::Blocked(Some(blocker)),
             (Err(error), None) => Fault::of_library(error),
         };
-        self.layouts.clear();
+        self.layouts.doubt(self.now());
         let have_rows = events.iter().filter(|(_, named)| !named.is_empty());
         Err(Aborted::blaming(
             fault,
@@ -240,7 +240,7 @@ impl Engine {
 
     /// For an error from a statement that may have written the application's rows.
     pub(super) fn fault_of_write(&self, rows: &TableRows, error: sqlx::Error) -> Fault {
-        self.layouts.clear();
+        self.layouts.doubt(self.now());
         match rows.lost_race(&error) {
             true => Fault::Conflict(error.into()),
             false => Fault::of_library(error),

@@ -141,3 +141,30 @@ async fn a_type_that_panics_as_it_is_read_fails_only_its_own_event() {
     );
     instance.submit("s", credit_of("a", 0)).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_run_of_bad_data_does_not_read_the_catalogue_for_each_event() {
+    let world = world_with(ACCOUNTS).await;
+    let instance = world.start([credit::spec().concurrency(1)]).await;
+    let counting = "
+        CREATE SEQUENCE described;
+        ALTER FUNCTION saga.describe_table RENAME TO describe_uncounted;
+        CREATE FUNCTION saga.describe_table(name text) RETURNS json LANGUAGE sql
+            AS $$ SELECT nextval('described'); SELECT saga.describe_uncounted(name) $$";
+    world.sql(counting).await;
+    let started = std::time::Instant::now();
+    for n in 0..100 {
+        let (saga, too_much) = (n.to_string(), credit_of("a", 1_000_000));
+        let error = instance.submit(&saga, too_much).await.unwrap_err();
+        assert!(
+            format!("{error:#}").contains("check constraint"),
+            "{error:#}"
+        );
+    }
+    let most = 1 + started.elapsed().as_millis() / 100;
+    let described = world.sql("SELECT last_value FROM described").await;
+    assert!(
+        described[0].parse::<u128>().unwrap() <= most,
+        "{described:?}"
+    );
+}
