@@ -92,14 +92,13 @@ fn rush(clients: &mut [TcpStream], request: &str) -> Result<usize> {
 
 fn withstands(clients: usize, request: &str) -> Result<()> {
     let service = Besieged::start()?;
-    let accepted = || rush(&mut service.connect(clients)?, request);
-    // A debug build on a busy machine can be so far behind that it rightly refuses a whole rush.
-    let first = (0..6)
-        .map(|_| accepted())
-        .find(|count| !matches!(count, Ok(0)));
-    first.context("every order was refused")??;
-    // This rush meets whatever that one has left in memory.
-    accepted()?;
+    // The second round meets whatever the first has left in memory.
+    for _ in 0..2 {
+        // A debug build on a busy machine can be so far behind that it rightly refuses a whole rush.
+        let mut rushes = (0..6).map(|_| rush(&mut service.connect(clients)?, request));
+        let accepted = rushes.find(|accepted| !matches!(accepted, Ok(0)));
+        accepted.context("every order was refused")??;
+    }
     service.ensure_unharmed()
 }
 
