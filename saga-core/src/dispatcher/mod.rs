@@ -118,7 +118,8 @@ impl Dispatcher {
         self.take_turn(first, now);
     }
 
-    /// Makes ready a delivery whose saga's turn has come. If it need not stay, so has that of the saga's next.
+    /// Makes ready a delivery whose saga's turn has come. If that delivery leaves memory instead, the turn
+    /// passes to the saga's next one.
     fn take_turn(&mut self, mut next: Option<Delivery>, now: Instant) {
         while let Some(mut delivery) = next {
             let leaves = delivery.claim().is_some() && self.stopping && can_spill(&delivery);

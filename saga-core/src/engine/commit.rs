@@ -93,7 +93,8 @@ impl Engine {
         Ok(committed)
     }
 
-    /// A handler's sagas tend to be all new or all known, so the job's own tell what the next is likely to be.
+    /// Chooses what follows the commit, and may take the job's successor. A handler's sagas tend to be all
+    /// new or all known, so the next saga is locked early only if this job's saga was new.
     fn next_after(&self, session: &Session, job: &Job, items: &[Item]) -> Next<'_> {
         let was_new = |item: &Item| {
             item.state

@@ -41,7 +41,7 @@ impl LayoutCache {
         Ok(layout.map_err(|error| format!("{error:#}")))
     }
 
-    /// For after a failure, which a change to a table may have caused.
+    /// Forgets all but the newest layouts, because a change to a table may have caused a failure.
     pub fn doubt(&self, now: Instant) {
         self.forget_older(AFTER_FAILURE, now);
     }

@@ -57,7 +57,7 @@ enum Fresh {
     Begun(Mode),
     /// It has locked a new saga at this time.
     Locked(Micros),
-    /// It has turned out to be of no use.
+    /// Its saga was busy or not new, or a statement failed, so it has to be rolled back.
     Spoilt,
 }
 

@@ -61,7 +61,7 @@ pub(crate) struct OutsideCall {
 
 /// Where a worker's further jobs come from, and where their outside calls go.
 pub(crate) trait Jobs: Send {
-    /// Whether a worker is to run more than one.
+    /// Whether a worker runs more than one job. In a simulation it does not, and so takes no successor.
     const ARE_MANY: bool;
 
     /// The next job for a worker that has a connection. With none to `wait` for, it gives that up.
